@@ -1,0 +1,32 @@
+"""Turn your pytest tests into the objective for your prompts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pytest_promptopt import strategies
+    from pytest_promptopt.models.llm import LLM
+    from pytest_promptopt.models.reply import Reply
+    from pytest_promptopt.prompts.text import Prompt
+    from pytest_promptopt.suite.cases import cases
+    from pytest_promptopt.suite.declare import choice, prompt
+
+__all__ = ["LLM", "Prompt", "Reply", "cases", "choice", "prompt", "strategies"]
+
+# Imported on first use: production code needs no pytest, and an unused plugin costs nothing.
+_HOMES = {
+    "LLM": "models.llm",
+    "Prompt": "prompts.text",
+    "Reply": "models.reply",
+    "cases": "suite.cases",
+    "choice": "suite.declare",
+    "prompt": "suite.declare",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "strategies":
+        return import_module(f"{__name__}.strategies")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Calls to models: the client, its stores, its caps and the providers."""

@@ -1,0 +1,42 @@
+"""One run of one test: what is asked for, and what came of it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from pytest_promptopt.models.call import Call
+
+Status = Literal["passed", "failed", "skipped", "error"]
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    """A rollout to make."""
+
+    test: str  # The test's id.
+    texts: dict[str, str] = {}  # By prompt id. A prompt that is left out keeps its current text.
+    sample: int = 0
+    model: str | None = None  # Answers in place of the task model, as a teacher does.
+    params: dict[str, Any] = {}  # Laid over those of each task call, such as a temperature.
+    stored_only: bool = False  # Free: a call with no stored reply makes the outcome an error.
+    forced: dict[str, str] = {}  # By call key: a text to give in place of the model's reply.
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """`message` and `feedback` never vary with verbosity, colour, addresses or paths."""
+
+    status: Status
+    score: float | None = None  # The mean of the scores given to `feedback`.
+    message: str = ""  # The assertion message, or the cause of an error.
+    feedback: list[str] = []
+    calls: list[Call] = []
+    expected: str | None = None  # The other side of a failed `reply == expected`.
+    statement: str | None = None  # A fingerprint of the statement that failed.
+    exception: str | None = None  # The name of the failure's type.
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+    @property
+    def replies(self) -> list[str]:
+        return [c.answer.text for c in self.calls if c.answer and c.request.purpose == "task"]

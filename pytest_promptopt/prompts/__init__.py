@@ -1,0 +1,1 @@
+"""Prompt text, where it lives, and its snapshots."""

@@ -1,0 +1,1 @@
+"""One summary of a change, and its renderings."""

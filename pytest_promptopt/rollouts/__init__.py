@@ -1,0 +1,1 @@
+"""Running a test again and again, here or in worker processes."""

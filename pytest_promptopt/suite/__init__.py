@@ -1,0 +1,1 @@
+"""The pytest side: fixtures, cases, the gate and accepting."""
