@@ -6,11 +6,13 @@ from msgspec import Struct
 
 from pytest_promptopt.search.interface import Comparison, SearchResult, Verdict
 
+Status = Literal["passed", "failed", "error"]
+
 
 class Side(Struct, frozen=True):
     """How a test did, before or after the change."""
 
-    status: Literal["passed", "failed", "error"]
+    status: Status
     score: float | None = None
     replies: tuple[str, ...] = ()
     message: str = ""
@@ -39,6 +41,10 @@ class PromptChange(Struct, frozen=True):
     new: str | None  # None: removed.
     proposed: bool = False  # `new` is what a search proposes.
     verdict: Verdict = "kept"
+
+    @property
+    def changed(self) -> bool:
+        return self.old != self.new
 
 
 class ModelRow(Struct, frozen=True):
