@@ -17,6 +17,10 @@ class NotStored(CallError):
     """Only stored replies were allowed, and this request has none."""
 
 
+class Outage(CallError):
+    """No call to this model can succeed: a bad key, an unknown name or a dead provider."""
+
+
 class Transient(CallError):
     """A provider fault that is worth another attempt."""
 

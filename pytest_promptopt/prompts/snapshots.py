@@ -64,7 +64,9 @@ def parse_results(data: bytes, where: object) -> dict[str, Result]:
         check_format(document.get("format"), where)
         return msgspec.convert(document, _ResultsFile).tests
     except ValueError as error:
-        raise Damaged(f"{where} is damaged or badly merged ({error}). Repair it: {ACCEPT}") from None
+        raise Damaged(
+            f"{where} is damaged or badly merged ({error}). Repair it: {ACCEPT}"
+        ) from None
 
 
 def salvage_results(data: bytes) -> dict[str, Result]:
