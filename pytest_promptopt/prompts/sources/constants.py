@@ -1,12 +1,10 @@
 """The app's constant that `attr=` names, and the assignment that it comes from."""
 
-import sys
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +17,7 @@ _MISSING = object()
 @dataclass(frozen=True)
 class Constant:
     module: ModuleType
-    names: tuple[str, ...]  # Attributes, or keys of a dictionary.
+    names: tuple[Any, ...]  # Attributes, or keys of a dictionary or list.
 
     @property
     def holder(self) -> Any:
@@ -31,16 +29,22 @@ class Constant:
         for name in self.names:
             if isinstance(value, Mapping):
                 value = value.get(name, _MISSING)
+            elif isinstance(value, list) and isinstance(name, int):
+                value = value[name] if name < len(value) else _MISSING
             else:
-                value = getattr(value, name, _MISSING)
+                value = getattr(value, str(name), _MISSING)
         return value
 
     @property
     def path(self) -> Path:
         return Path(getattr(self.module, "__file__", None) or self.module.__name__)
 
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.names))
+
     def __str__(self) -> str:
-        return ".".join([self.module.__name__, *self.names])
+        return f"{self.module.__name__}.{self.name}"
 
 
 def find(attr: str) -> Constant:
@@ -68,49 +72,6 @@ def find(attr: str) -> Constant:
             f'attr="{attr}": {module.__name__} has no {".".join(names)}. Check the spelling.'
         )
     return constant
-
-
-def origin(constant: Constant, hops: int = 20) -> Constant:
-    """Follow imports, aliases and base classes to where the value is first assigned."""
-    step = _step_back(constant) if hops else None
-    return origin(step, hops - 1) if step and step.value is constant.value else constant
-
-
-def _step_back(constant: Constant) -> Constant | None:
-    import ast
-
-    from pytest_promptopt.prompts.sources import documents, python_file
-
-    holder, (first, *rest) = constant.holder, constant.names
-    if rest and isinstance(holder, ModuleType):
-        return Constant(holder, (rest[-1],))
-    if rest and not isinstance(holder, Mapping):
-        bases = (holder if isinstance(holder, type) else type(holder)).__mro__
-        base = next((base for base in bases if rest[-1] in vars(base)), None)
-        if base and base.__module__ in sys.modules:
-            step = Constant(sys.modules[base.__module__], (*base.__qualname__.split("."), rest[-1]))
-            if step != constant:
-                return step
-    try:
-        tree = python_file.parse(documents.decode(constant.path.read_bytes(), constant.path))
-    except (OSError, ValueError, PromptoptError):
-        return None
-    if values := list(python_file.assignments(tree, ".".join(constant.names))):
-        alias = ast.unparse(values[-1]).split(".")
-        return (
-            Constant(constant.module, tuple(alias)) if all(map(str.isidentifier, alias)) else None
-        )
-    for node in python_file.statements(tree):
-        if isinstance(node, ast.ImportFrom):
-            relative = "." * node.level + (node.module or "")
-            package = constant.module.__package__ or constant.module.__name__
-            module = sys.modules.get(resolve_name(relative, package))
-            for name in node.names:
-                if module and (name.asname or name.name) in (first, "*"):
-                    step = Constant(module, (first if name.name == "*" else name.name, *rest))
-                    if step.value is constant.value:
-                        return step
-    return None
 
 
 def is_installed(path: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_promptopt.errors import PromptoptError
-from pytest_promptopt.prompts.sources import constants, documents
+from pytest_promptopt.prompts.sources import constants, documents, forms
 from pytest_promptopt.prompts.sources.constants import Constant
 from pytest_promptopt.prompts.sources.source import MAX_FILE, MAX_PROMPT, Place, Source, as_text
 from pytest_promptopt.prompts.sources.syntax import Keys, Syntax
@@ -44,7 +44,10 @@ def open_source(
     except ValueError as error:
         raise PromptoptError(f"The prompt '{name}' in {where} cannot be used: {error}.") from None
     is_chat = not isinstance(value, str)
-    return Source(name, found, is_chat, where.parent, locate, file is not None, constant)
+    source = Source(name, found, is_chat, where.parent, locate, file is not None, constant)
+    if constant and source.in_file:
+        forms.find(source, constant)  # A constant that is not the file's would go untested.
+    return source
 
 
 def _declaration(owner: Path, name: str) -> Place:
@@ -54,9 +57,10 @@ def _declaration(owner: Path, name: str) -> Place:
 
 
 def _assignment(constant: Constant) -> Place:
+    from pytest_promptopt.prompts.sources.origins import origin
     from pytest_promptopt.prompts.sources.python_file import PythonFile
 
-    home = constants.origin(constant)
+    home = origin(constant)
     names = home.names
     depth = next(
         (

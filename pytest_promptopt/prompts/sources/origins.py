@@ -1,0 +1,59 @@
+"""The assignment that a constant's value comes from."""
+
+import ast
+import sys
+from collections.abc import Mapping
+from importlib.util import resolve_name
+from types import ModuleType
+
+from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.prompts.sources import documents, python_file
+from pytest_promptopt.prompts.sources.constants import Constant
+
+
+def is_literal(constant: Constant) -> bool:
+    values = python_file.assignments(_tree(constant), constant.name)
+    return any(isinstance(value, ast.Constant) for value in values)
+
+
+def origin(constant: Constant, hops: int = 20) -> Constant:
+    """Follow imports, aliases and base classes to where the value is first assigned."""
+    step = _step_back(constant) if hops else None
+    return origin(step, hops - 1) if step and step.value is constant.value else constant
+
+
+def _step_back(constant: Constant) -> Constant | None:
+    holder, (first, *rest) = constant.holder, constant.names
+    if rest and isinstance(holder, ModuleType):
+        return Constant(holder, (rest[-1],))
+    if rest and not isinstance(holder, Mapping):
+        bases = (holder if isinstance(holder, type) else type(holder)).__mro__
+        base = next((base for base in bases if rest[-1] in vars(base)), None)
+        if base and base.__module__ in sys.modules:
+            step = Constant(sys.modules[base.__module__], (*base.__qualname__.split("."), rest[-1]))
+            if step != constant:
+                return step
+    tree = _tree(constant)
+    if values := list(python_file.assignments(tree, constant.name)):
+        alias = ast.unparse(values[-1]).split(".")
+        return (
+            Constant(constant.module, tuple(alias)) if all(map(str.isidentifier, alias)) else None
+        )
+    for node in python_file.statements(tree):
+        if isinstance(node, ast.ImportFrom):
+            relative = "." * node.level + (node.module or "")
+            package = constant.module.__package__ or constant.module.__name__
+            module = sys.modules.get(resolve_name(relative, package))
+            for name in node.names:
+                if module and (name.asname or name.name) in (first, "*"):
+                    step = Constant(module, (first if name.name == "*" else name.name, *rest))
+                    if step.value is constant.value:
+                        return step
+    return None
+
+
+def _tree(constant: Constant) -> ast.Module:
+    try:
+        return python_file.parse(documents.decode(constant.path.read_bytes(), constant.path))
+    except (OSError, ValueError, PromptoptError):
+        return ast.Module([], [])
