@@ -36,20 +36,23 @@ class _Loader(SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load(document: str, *, several: bool = False) -> tuple[Any, Any]:
-    """The value and its node, which knows line numbers. Several documents make a list."""
+class _AppLoader(_Loader):
+    """An app's own tag, such as `!include`, is no reason to refuse the other values."""
+
+
+_AppLoader.add_multi_constructor("!", lambda loader, suffix, node: node)
+
+
+def load(document: str, *, cases: bool = False) -> tuple[Any, Any]:
+    """The value and its node, which knows line numbers. Cases may be a document each."""
     try:
         nodes = list(yaml.compose_all(document, _Loader))
-        if len(nodes) > 1 and not several:
+        if len(nodes) > 1 and not cases:
             raise ValueError(f"line {nodes[1].start_mark.line + 1}: a second document starts")
         root = nodes[0] if len(nodes) == 1 else yaml.SequenceNode("tag:yaml.org,2002:seq", nodes)
-        return _Loader("").construct_document(root), root
+        return (_Loader if cases else _AppLoader)("").construct_document(root), root
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(f"line {line}: {error.problem}") from None
     except yaml.YAMLError as error:
         raise ValueError(str(error).partition("\n")[0]) from None
-
-
-# An app's own tag, such as `!include`, elsewhere in the file is no reason to refuse it.
-_Loader.add_multi_constructor("!", lambda loader, suffix, node: node)  # type: ignore[no-untyped-call]
