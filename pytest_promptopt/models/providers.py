@@ -28,6 +28,10 @@ def complete(request: Request) -> Answer:
         from pytest_promptopt.models import local
 
         return local.complete(request.model, request.messages, request.params)
+    if "score" in request.params:
+        from pytest_promptopt.models import scoring
+
+        return scoring.complete(request, _litellm())
     arguments = {"timeout": TIMEOUT, **route(request), **request.params}
     litellm = _litellm()
     try:

@@ -25,10 +25,11 @@ def convert(repository: str, files: list[str], scratch: Path) -> Path:
     def download(name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(repository, name, local_dir=scratch))
 
+    def read(name: str) -> Any:
+        return json.loads(download(name).read_bytes()) if name in files else {}
+
     shards = [name for name in files if name.startswith("model") and name.endswith(".safetensors")]
-    config, tokenizer, chat = (
-        json.loads(download(name).read_bytes()) if name in files else {} for name in _SETTINGS
-    )
+    config, tokenizer, chat = map(read, _SETTINGS)
     if not (shards and _is_smollm(config, tokenizer) and "chat_template" in chat):
         raise CallError(
             f"{repository} (architecture: {config.get('model_type', 'unknown')}) holds no GGUF "

@@ -102,7 +102,9 @@ class Engine:
     ) -> tuple[str, str, list[list[Any]]]:
         stop = params.get("stop") or []
         stops = [stop] if isinstance(stop, str) else stop
-        self._llama.set_seed(params.get("seed") or 0)
+        self._llama.set_seed(
+            params.get("seed", llama_cpp.LLAMA_DEFAULT_SEED)
+        )  # That one is random.
         stream = self._llama.generate(
             tokens,
             temp=params.get("temperature") or 0.0,

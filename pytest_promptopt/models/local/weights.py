@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import huggingface_hub
 from filelock import FileLock
-from platformdirs import user_cache_path
+from platformdirs import user_cache_dir
 
 from pytest_promptopt.errors import CallError
 from pytest_promptopt.models.local.convert import convert
@@ -25,7 +25,7 @@ def find(name: str) -> Path:
             f"There is no file {path.absolute()}. After 'local/', give the path of a GGUF file, "
             "or a Hugging Face repository such as HuggingFaceTB/SmolLM2-1.7B-Instruct."
         )
-    target = user_cache_path("pytest-promptopt") / "models" / f"{name.replace('/', '--')}.gguf"
+    target = Path(user_cache_dir("pytest-promptopt"), "models", f"{name.replace('/', '--')}.gguf")
     if not target.exists():
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
