@@ -73,3 +73,4 @@ class Summary(Struct, frozen=True, kw_only=True):
     spending: Spending = Spending()
     notes: tuple[str, ...] = ()  # Sentences that the reader must see.
     next_command: str | None = None
+    revisions: tuple[str, str | None] | None = None  # Of a diff. None is the working tree.

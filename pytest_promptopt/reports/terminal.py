@@ -6,9 +6,10 @@ from pytest_promptopt.reports import wording
 from pytest_promptopt.reports.summary import Change, Side, Spending, Summary, TestChange
 from pytest_promptopt.reports.tables import Table, tables
 from pytest_promptopt.reports.text import diff, plain
+from pytest_promptopt.reports.verdicts import verdicts
 from pytest_promptopt.search.interface import Progress
 
-__all__ = ["diff", "lines", "plain", "progress"]
+__all__ = ["Line", "coloured_diff", "diff", "lines", "plain", "progress"]
 
 Line = tuple[str, dict[str, bool]]
 
@@ -48,6 +49,11 @@ def progress(progress: Progress, spending: Spending) -> str:
     return " | ".join(parts)
 
 
+def coloured_diff(old: str | None, new: str | None) -> Iterator[Line]:
+    for line in diff(old, new).splitlines():
+        yield f"  {line}", {_COLOURS[line[0]]: True} if line[0] in "+-@" else {}
+
+
 def _diffs(summary: Summary) -> Iterator[list[Line]]:
     for prompt in summary.prompts:
         if not prompt.changed:
@@ -55,8 +61,7 @@ def _diffs(summary: Summary) -> Iterator[list[Line]]:
         block: list[Line] = [(f"{prompt.id} ({wording.fate(prompt)})", {"bold": True})]
         # A text that is all new, or gone, is in front of whoever runs the tests.
         if summary.kind == "diff" or None not in (prompt.old, prompt.new):
-            for line in diff(prompt.old, prompt.new).split("\n"):
-                block.append((f"  {line}", {_COLOURS[line[0]]: True} if line[0] in "+-@" else {}))
+            block += coloured_diff(prompt.old, prompt.new)
         yield block
 
 
@@ -107,7 +112,7 @@ def _ending(summary: Summary, *, brief: bool) -> Iterator[Line]:
         if total:
             yield f"{'Tests: ' if summary.tests else 'Calls: '}{total}.", {}
     yield from ((note, {"yellow": True}) for note in summary.notes)
-    for verdict in wording.verdicts(summary):
+    for verdict in verdicts(summary):
         title = f"{verdict.title}: {total}." if brief and total else verdict.title
         if not brief:
             yield "", {}

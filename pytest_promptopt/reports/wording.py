@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from pytest_promptopt.reports.summary import (
     Change,
@@ -12,9 +11,7 @@ from pytest_promptopt.reports.summary import (
     Summary,
     TestChange,
 )
-from pytest_promptopt.search.interface import Comparison, Finding
-
-Tone = Literal["good", "bad", "unsure"]
+from pytest_promptopt.search.interface import Finding
 
 # In the order of a reviewer's attention.
 LABELS: dict[Change, str] = {
@@ -28,12 +25,6 @@ LABELS: dict[Change, str] = {
     "known": "still failing",
     "same": "still passing",
 }
-
-
-class Verdict(NamedTuple):
-    tone: Tone
-    title: str
-    evidence: str = ""
 
 
 def count(number: int, noun: str) -> str:
@@ -60,65 +51,17 @@ def tally(summary: Summary) -> str:
     return ", ".join(f"{counts[c]:,} {label}" for c, label in LABELS.items() if counts[c])
 
 
-def verdicts(summary: Summary) -> list[Verdict]:
-    """One for the run, or one for each group of prompts that a search worked on."""
-    if summary.search is None:
-        return [_run_verdict(summary)]
-    found = [_search_verdict(summary, finding) for finding in summary.search.findings]
-    if not summary.ok:
-        cause = summary.search.error or "It was interrupted. The same command resumes it for free."
-        found.insert(0, Verdict("bad", "The search was cut short", cause))
-    return found or [Verdict("unsure", "Nothing to search")]
-
-
-def _run_verdict(summary: Summary) -> Verdict:
-    evidence = comparison(summary.fresh, "freshly sampled test") if summary.fresh else ""
-    if summary.kind == "gate":
-        title = "The gate passed" if summary.ok else "The gate failed"
-    elif summary.kind == "accept":
-        title = "Accepted" if summary.ok else "Not accepted"
-    else:
-        changed = sum(prompt.changed for prompt in summary.prompts)
-        title = f"{count(changed, 'prompt')} changed" if changed else "No prompt changed"
-    costly = any(test.change in ("broken", "removed") for test in summary.tests)
-    return Verdict("bad" if not summary.ok else "unsure" if costly else "good", title, evidence)
-
-
 def names(summary: Summary, finding: Finding) -> str:
     ids = {target.id for target in finding.targets}
     return ", ".join(prompt.name for prompt in summary.prompts if prompt.id in ids)
 
 
-def _search_verdict(summary: Summary, finding: Finding) -> Verdict:
-    holdout = finding.holdout
-    said = [comparison(holdout, "holdout case")] if holdout else []
-    if finding.verdict == "better":
-        said.append("The search never saw these cases, so the gain is confirmed.")
-    elif finding.verdict == "unproven":
-        said.append("That could be chance.")
-        if holdout and holdout.more_cases:
-            said.append(f"About {count(holdout.more_cases, 'more case')} would settle it.")
-    elif finding.verdict == "unchecked":
-        said.append("No holdout checked it, so the gain may not carry over to new inputs.")
-    else:
-        said.append("Nothing beat the current text, so there is no proposal.")
-    tone: Tone = "good" if finding.verdict == "better" else "unsure"
-    return Verdict(tone, f"{names(summary, finding)}: {finding.verdict}", " ".join(said))
-
-
-def comparison(paired: Comparison, noun: str) -> str:
-    low, high, gain = (round(100 * x) for x in (*paired.interval, paired.after - paired.before))
-    p = "p < 0.001" if paired.p < 0.001 else f"p = {paired.p:.2g}"
-    return (
-        f"On {count(paired.cases, noun)} the pass rate went from {paired.before:.0%} to "
-        f"{paired.after:.0%}: {gain:+} points (95% interval {low:+} to {high:+}; "
-        f"{count(paired.wins, 'win')}, {count(paired.losses, 'loss')}, {p})."
-    )
-
-
 def facts(summary: Summary) -> Iterator[str]:
     """What a reader wants after the verdict: the change in size and price, and the search."""
     yield from _usage(summary)
+    if summary.revisions:
+        base, head = summary.revisions
+        yield f"Compared the snapshots of {base} with those of {head or 'the working tree'}."
     if summary.search is None:
         return
     search = summary.search
