@@ -31,7 +31,7 @@ def complete(request: Request) -> Answer:
     if "score" in request.params:
         from pytest_promptopt.models import scoring
 
-        return scoring.complete(request, _litellm())
+        return scoring.complete(request, TIMEOUT)
     arguments = {"timeout": TIMEOUT, **route(request), **request.params}
     litellm = _litellm()
     try:

@@ -9,41 +9,47 @@ leaves `scores` out, which is no fault: some callers have another way.
 import os
 from typing import Any
 
-from pytest_promptopt.models import faults, prices, providers
+import httpx
+
+from pytest_promptopt.errors import Transient
+from pytest_promptopt.models import faults, prices
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Answer, Message, Request, message_text
 
 _NO_SCORES = Answer("", "no_scores", cost=0.0)
+_COMPATIBLE = ("openai", "hosted_vllm", "lm_studio", "together_ai", "fireworks_ai")
 _NOT_SUPPORTED = (400, 404, 405, 422, 501)
 
 
-def complete(request: Request, litellm: Any) -> Answer:
+def complete(request: Request, timeout: float) -> Answer:
     if not request.endpoint:
         return _NO_SCORES
     params: dict[str, Any] = {"max_tokens": 512, "stop": ["\nUser:"]} | request.params
     given = params.pop("score")
     prompt = _transcript(request.messages) + given
-    name, provider = request.model, providers.route(request).get("custom_llm_provider")
-    if not provider:
-        name, provider, *_ = litellm.get_llm_provider(request.model)
-    params.setdefault("api_key", os.environ.get(f"{provider.upper()}_API_KEY") or "none")
+    provider, _, name = request.model.partition("/")
+    if provider not in _COMPATIBLE:
+        provider, name = "", request.model
+    key = params.pop("api_key", provider and os.environ.get(f"{provider.upper()}_API_KEY"))
     try:
-        response = litellm.text_completion(
-            model=f"text-completion-openai/{name}",
-            prompt=prompt,
-            api_base=request.endpoint,
-            **{"timeout": providers.TIMEOUT} | params,
-            echo=True,
-            logprobs=1,
-            num_retries=0,
-            max_retries=0,
-        ).model_dump(warnings=False)
-    except Exception as error:
-        if faults.is_overflow(str(error)):
-            return Answer("", CONTEXT_OVERFLOW)
-        if getattr(error, "status_code", None) in _NOT_SUPPORTED:
-            return _NO_SCORES
-        raise providers.fault_of(error, request) from None
-    return _answer(request.model, response, prompt, given)
+        response = httpx.post(
+            f"{request.endpoint.rstrip('/')}/completions",
+            headers={"Authorization": f"Bearer {key or 'none'}"},
+            timeout=params.pop("timeout", timeout),
+            json=params | {"model": name, "prompt": prompt, "echo": True, "logprobs": 1},
+        )
+        if response.is_success:
+            return _answer(request.model, response.json(), prompt, given)
+    except (httpx.HTTPError, ValueError, LookupError) as error:
+        raise Transient(
+            faults.redact(f"No usable reply from {request.endpoint}: {error}")
+        ) from None
+    if faults.is_overflow(response.text):
+        return Answer("", CONTEXT_OVERFLOW)
+    if response.status_code in _NOT_SUPPORTED:
+        return _NO_SCORES
+    raise faults.from_status(
+        response.status_code, response.text, response.headers.get("retry-after")
+    )
 
 
 def _transcript(messages: list[Message]) -> str:

@@ -72,7 +72,8 @@ def toolformer(
     if calls and not plain[calls[-1][0] :].strip(" .\n"):  # It ended on a call: that result stands.
         plain = f"{plain[: calls[-1][0]]} {calls[-1][2]}"
     plain = re.sub(r"(?<=\S) {2,}", " ", plain).strip()
-    return ask.total(answers.tidy(answers.marked(plain) or plain), working=working)
+    answer = answers.marked(plain)
+    return ask.total(answers.tidy(answer) if answer else plain, working=working)
 
 
 def _lesson(tools: Mapping[str, Tool], demos: Demos | None) -> Lesson:

@@ -11,6 +11,7 @@ _MEGABYTES = 64
 _LONGEST = 10_000  # Characters in an answer.
 _FENCED = re.compile(r"^```[^\n]*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
 _FUNCTION = re.compile(r"^def (\w+)\(\)", re.MULTILINE)
+_ANSWER = re.compile(r"^(answer|result) = [^\n]*\s*\Z", re.MULTILINE)
 _OVER_A_LIMIT = {
     "TimeoutError": f"it ran for more than {_SECONDS} s",
     "MemoryError": "it used too much memory",
@@ -23,6 +24,8 @@ def run(reply: str) -> str:
     code = fenced[1] if (fenced := _FENCED.search(reply)) else reply
     if functions := _FUNCTION.findall(code):
         code += f"\n{'solution' if 'solution' in functions else functions[-1]}()"
+    elif names := _ANSWER.findall(code):
+        code += f"\n{names[-1]}"
     printed = monty.CollectString(max_bytes=2**20)
     limits = {
         "max_feed_duration_secs": _SECONDS,
