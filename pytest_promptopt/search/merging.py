@@ -1,0 +1,80 @@
+"""A three-way merge of prose, sentence by sentence."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+# A sentence with the space before it. A template tag is never split, nor is "1. Step".
+_SENTENCE = re.compile(
+    r"\s*(?:\{\{.*?\}\}|\{%.*?%\}|.)+?(?:(?<=[^\d\s][.!?])(?<!\.\w\.)(?= )|(?<=[。！？])|$)", re.M
+)
+_ALIKE = 0.6  # Above this, difflib deems two texts a close match.
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Sentence `at` of the base is reworded or deleted, or `new` is inserted before it."""
+
+    at: int
+    old: str = ""
+    new: str = ""
+
+
+def sentences(text: str) -> list[str]:
+    """Pieces that join to the text, less any space at its end."""
+    return _SENTENCE.findall(text.rstrip())
+
+
+def edits(base: str, text: str) -> list[Edit]:
+    old, new = sentences(base), sentences(text)
+    matcher = SequenceMatcher(None, [s.strip() for s in old], [s.strip() for s in new], False)
+    found = []
+    for kind, start, end, new_start, new_end in matcher.get_opcodes():
+        if kind != "equal":
+            found += _align(old, range(start, end), new[new_start:new_end])
+    return found
+
+
+def _align(old: list[str], span: range, new: list[str]) -> list[Edit]:
+    """Pair the most alike sentences as a rewording, then do the same on each side of them."""
+    pairs = [(_likeness(old[i], s), -i, -j) for i in span for j, s in enumerate(new)]
+    likeness, i, j = max(pairs, default=(0, 0, 0))
+    if likeness < _ALIKE:
+        return [Edit(span.start, new=s) for s in new] + [Edit(i, old[i]) for i in span]
+    i, j = -i, -j
+    before = _align(old, range(span.start, i), new[:j])
+    return [*before, Edit(i, old[i], new[j]), *_align(old, range(i + 1, span.stop), new[j + 1 :])]
+
+
+def _likeness(one: str, other: str) -> float:
+    """The share of character pairs in common, which needs no notion of a word."""
+    a, b = ({s[i : i + 2] for i in range(len(s) - 1)} for s in (one.strip(), other.strip()))
+    return 2 * len(a & b) / (len(a) + len(b) or 1)
+
+
+def apply(base: str, changes: Sequence[Edit]) -> str:
+    """Make the edits. Where two touch one sentence, or say the same, the earlier one stands."""
+    old = sentences(base)
+    replaced: dict[int, str] = {}
+    for edit in changes:
+        if edit.old:
+            replaced.setdefault(edit.at, edit.new)
+    kept = [replaced.get(at, sentence) for at, sentence in enumerate(old)]
+    said = {_gist(sentence) for sentence in kept}
+    inserted: dict[int, list[str]] = {}
+    for edit in changes:
+        gist = _gist(edit.new)
+        if not edit.old and not (gist and gist in said):
+            said.add(gist)
+            inserted.setdefault(edit.at, []).append(edit.new)
+    text = ""
+    for at, sentence in enumerate([*kept, ""]):
+        for piece in filter(None, [*inserted.get(at, []), sentence]):
+            joined = not text or piece[0].isspace() or text[-1] in "。！？"
+            text += piece if joined else f"\n{piece}"
+    return base[: len(base) - len(base.lstrip())] + text.strip() + base[len(base.rstrip()) :]
+
+
+def _gist(sentence: str) -> str:
+    return "".join(re.findall(r"\w+", sentence.casefold()))

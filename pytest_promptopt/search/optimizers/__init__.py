@@ -1,0 +1,15 @@
+"""The built-in optimizers, and the names needed to write another."""
+
+from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.core import Optimizer, Search
+from pytest_promptopt.search.optimizers.choose import Choose
+from pytest_promptopt.search.optimizers.gepa import Gepa
+from pytest_promptopt.search.optimizers.protegi import Protegi
+
+__all__ = ["BUILT_IN", "Candidate", "Optimizer", "Search"]
+
+BUILT_IN: dict[str, Optimizer] = {
+    "gepa": Gepa(),
+    "protegi": Protegi(),
+    "choose": Choose(),
+}
