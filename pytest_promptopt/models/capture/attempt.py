@@ -83,8 +83,7 @@ class Attempt:
             raise self._no_key()
         if status != 429 and faults.is_overflow(detail):
             return Answer("", CONTEXT_OVERFLOW)
-        detail = self._about(f"said: {detail}")
-        raise faults.from_status(status, detail, response.headers.get("retry-after"))
+        raise faults.from_status(status, self._masked(detail), response.headers.get("retry-after"))
 
     def _no_key(self) -> CallError:
         name = keys.login(traffic.sdk(self.sent), [keys.PLACEHOLDER])
@@ -92,9 +91,12 @@ class Attempt:
         return CallError(self._about(f"must be asked for a reply, and there is no key. {advice}"))
 
     def _about(self, problem: str) -> str:
+        return f"{traffic.endpoint(self.sent.url)} {self._masked(problem)}"
+
+    def _masked(self, text: str) -> str:
         for secret in traffic.secrets(self.sent):
-            problem = problem.replace(secret, "[key]")
-        return f"{traffic.endpoint(self.sent.url)} {problem}"
+            text = text.replace(secret, "***")
+        return text
 
 
 def stored_body(answer: Answer) -> Json:

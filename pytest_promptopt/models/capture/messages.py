@@ -95,7 +95,7 @@ def fold(events: list[Json]) -> Json | None:
 def unfold(body: Json) -> Iterator[Json]:
     end = {name: body[name] for name in _AT_THE_END if name in body}
     usage = body.get("usage") or {}
-    begun = {"content": [], "usage": usage | {"output_tokens": 0}}
+    begun: Json = {"content": [], "usage": usage | {"output_tokens": 0}}
     yield {"type": "message_start", "message": body | dict.fromkeys(end) | begun}
     for index, block in enumerate(body["content"]):
         empty, deltas = _deltas(block)

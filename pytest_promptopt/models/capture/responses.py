@@ -6,7 +6,7 @@ from pytest_promptopt.models.call import Answer, Message
 from pytest_promptopt.models.capture.wire import Json, omit, tool_call, words
 
 _ECHOES = (
-    *("instructions", "input", "prompt", "text", "tools", "tool_choice"),
+    *("instructions", "prompt", "text", "tools", "tool_choice"),
     *("metadata", "user", "safety_identifier", "prompt_cache_key"),
 )
 # For each kind of part: the field that is streamed, and the stem of its events' names.
@@ -59,7 +59,7 @@ def read(body: Json) -> Answer:
 
 def strip(body: Json) -> Json:
     unset = (name for name, value in body.items() if value is None)
-    return omit(body, "created_at", "completed_at", *_ECHOES, *unset)
+    return omit(body, "created_at", "completed_at", "input", *_ECHOES, *unset)
 
 
 def restore(stored: Json, asked: Json) -> Json:
@@ -85,7 +85,7 @@ def _events(body: Json) -> Iterator[tuple[str, Json]]:
     yield "in_progress", {"response": begun}
     for index, item in enumerate(body["output"]):
         lists = [name for name in _PARTS if isinstance(item.get(name), list)]
-        empty = _emptied(item) | {name: [] for name in lists}
+        empty: Json = _emptied(item) | {name: [] for name in lists}
         yield "output_item.added", {"output_index": index, "item": empty}
         in_item = {"output_index": index, "item_id": item.get("id")}
         yield from _deltas(item, in_item)
