@@ -24,7 +24,8 @@ def expose(source: Source, text: str) -> Iterator[None]:
     """
     with ExitStack() as stack:
         if source.in_file:
-            data = _edited(source, text, overlay.contents(source.path))
+            # Another prompt in the same file may be showing already.
+            data = _edited(source, text, overlay.contents(source.path) or source.data)
             stack.enter_context(overlay.showing(source.path, data))
         if is_shared(source):
             stack.enter_context(_copies(source).showing(text))

@@ -95,8 +95,9 @@ def _given_id(given: str) -> str:
 
 
 def _derived_id(values: dict[str, Any]) -> str:
-    first = next((value for value in values.values() if isinstance(value, str)), "")
-    words = _WORD.findall(_unaccented((first + " ")[:40]).lower())[:3]
+    texts = sorted(value for value in values.values() if isinstance(value, str))
+    longest = max(texts, key=len, default="")
+    words = _WORD.findall(_unaccented((longest + " ")[:40]).lower())[:3]
     try:
         content = msgspec.json.encode(values, order="sorted")
     except (TypeError, UnicodeError):  # A nested key that is not text, or half an emoji.

@@ -31,13 +31,10 @@ def read_json(document: str) -> Iterator[Row]:
 def read_yaml(document: str) -> Iterator[Row]:
     from pytest_promptopt.prompts.sources import yaml_loader
 
-    value, node = yaml_loader.load(document, cases=True)
-    keys, rows = _unwrapped(value)
-    for key in keys:
-        node = next(child for name, child in node.value if name.value == str(key))
-    for child, row in zip(node.value, _listed(rows), strict=False):
-        if row is not None:
-            yield (child if isinstance(rows, list) else child[0]).start_mark.line + 1, row
+    stream = yaml_loader.Stream(document, tags=False)
+    rows = _unwrapped(stream.documents[0])[1] if len(stream.documents) == 1 else stream.documents
+    numbered = zip(stream.lines(rows), _listed(rows), strict=False)
+    return ((line, row) for line, row in numbered if row is not None)
 
 
 def _unwrapped(value: Any) -> tuple[tuple[str, ...], Any]:

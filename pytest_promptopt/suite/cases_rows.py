@@ -38,7 +38,7 @@ class Case(dict[str, Any]):
         return fold(name) in map(fold, self)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        return self[name] if name in self else default  # noqa: SIM401
 
 
 @cache

@@ -12,6 +12,7 @@ from pytest_promptopt.suite.cases_rows import BadRow, Row, fold
 
 _SEPARATORS = "\t,;|"
 _SAMPLE = 50
+_NAME = re.compile(r"\s*[^\W\d](?:[\w ()/-]{0,40})")
 Cells = tuple[int, list[str]]
 
 
@@ -24,6 +25,7 @@ def read(document: str) -> Iterator[Row]:
 
 
 def _cases(document: str) -> Iterator[Row]:
+    document = document.replace("\n\ufeff", "\n")  # Where files were joined end to end.
     if declared := re.match(r'"?sep=(.)"?.*', document):  # Excel's own hint.
         separator, document = declared[1], document[declared.end() :]
     else:
@@ -41,7 +43,7 @@ def _cases(document: str) -> Iterator[Row]:
         if not names:
             header, names = cells, _names(line, cells)
             needed = max(index for index, name in enumerate(names) if name) + 1
-        elif cells != header:  # Files joined end to end repeat it.
+        elif cells != header:  # Joined files repeat it.
             if len(cells) != len(names) or "" in names:
                 _check(line, cells, names, needed)
             yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
@@ -83,24 +85,29 @@ def _fit(sample: list[Cells]) -> tuple[bool, int, int]:
 
 def _header(sample: list[Cells]) -> Cells:
     """The first row that is not a title or a note above the table."""
-    usual = Counter(_filled(cells) for _, cells in sample[1:] or sample).most_common(1)[0][0]
-    for index, (line, cells) in enumerate(sample[:10]):
-        below = sample[index + 1 : 11]
-        # A title is narrower than the table, and has one cell or stands apart from it.
-        apart = any(later > line + n for n, (later, _) in enumerate(below[:3], 1))
-        comment = cells[0].startswith("#") and len(cells[0].strip()) > 1 and " " in cells[0]
-        narrow = _filled(cells) < usual and (_filled(cells) == 1 or apart)
-        if not (below and (comment or narrow)):
-            return (line, cells) if index == 0 or _are_names(cells) else sample[0]
+    width = Counter(len(cells) for _, cells in sample[1:] or sample).most_common(1)[0][0]
+    for index, (line, cells) in enumerate(sample[:-1][:10]):
+        filled = sum(bool(cell.strip()) for cell in cells)
+        gaps = [later - line > n for n, (later, _) in enumerate(sample[index + 1 : index + 4], 1)]
+        if width == 1:
+            title = gaps[0] and len(sample[index + 1][1][0].split()) == 1 < len(cells[0].split())
+        else:
+            title = filled == 1 or (any(gaps) and filled < _names_after_gap(sample, index, gaps))
+        if not title and not re.match(r"#+ ?\w+ \w", cells[0]):
+            return sample[0] if index and _is_prose(sample[0], (line, cells)) else (line, cells)
     return sample[0]
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+def _names_after_gap(sample: list[Cells], index: int, gaps: list[bool]) -> int:
+    """How many cells are filled below an empty row, if all of them could be a header's."""
+    cells = sample[index + 1 + gaps.index(True)][1]
+    return sum(bool(cell.strip()) for cell in cells if _NAME.fullmatch(cell))
 
 
-def _are_names(cells: list[str]) -> bool:
-    return all(len(cell.split()) <= 4 and not cell.endswith((".", "!")) for cell in cells)
+def _is_prose(first: Cells, row: Cells) -> bool:
+    """Whether a row is rather a sentence with a comma, right under a single column's name."""
+    under_a_name = row[0] == first[0] + 1 and len(first[1]) == 1 and " " not in first[1][0]
+    return under_a_name and any(cell.startswith(" ") for cell in row[1])
 
 
 def _names(line: int, header: list[str]) -> list[str]:
@@ -115,8 +122,8 @@ def _check(line: int, cells: list[str], names: list[str], needed: int) -> None:
     if len(cells) < needed or "".join(cells[len(names) :]).strip():
         raise BadRow(
             line,
-            f"this row has {len(cells)} values, but the header has {needed} "
-            f"({', '.join(filter(None, names))[:200]}). Give every column a value, empty or "
+            f"the header has {needed} columns, but this row has {len(cells)} "
+            f"(columns: {', '.join(filter(None, names))[:200]}). Give every column a value, empty or "
             "not, and put quotation marks around one that holds the separator",
         )
     for number, (name, cell) in enumerate(zip(names, cells, strict=False), 1):

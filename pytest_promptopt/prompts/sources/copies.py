@@ -26,6 +26,7 @@ class Copies:
         self._slots: dict[tuple[int, Any], tuple[Slot, Any, Form]] = {}
         self._caches: dict[int, Callable[[], None]] = {}
         self._values: dict[str, Any] = {}  # By text: what the constant is under it.
+        self._unrelated: set[int] = set()  # Strings that equal a candidate by chance.
         self._modules: set[str] = set()
         self._imported = 0
         self._constant = None
@@ -42,13 +43,13 @@ class Copies:
         if new:
             self._values[text] = self._form(text) if self._constant else None
         if new or self._imported != len(sys.modules):
-            self._look(text)
+            self._look(text, after=False)
         self._swap(text)
         try:
             yield
         finally:
             if new or self._imported != len(sys.modules):
-                self._look(text)
+                self._look(text, after=True)
             self._swap(text, back=True)
 
     def _value(self, text: str) -> Any:
@@ -66,7 +67,7 @@ class Copies:
         for clear in self._caches.values():
             clear()
 
-    def _look(self, text: str) -> None:
+    def _look(self, text: str, *, after: bool) -> None:
         ours = {id(value) for value in self._values.values() if value is not None}
         # What the app read from the file under a candidate, and kept.
         read = {trim(text): trim for trim in reversed(forms.TRIMS) if self._source.in_file}
@@ -78,7 +79,11 @@ class Copies:
                     self._add(slot, self._original, self._value)
             elif type(value) is str:
                 if len(value) >= _DISTINCTIVE and (trim := read.get(value)):
-                    self._add(make_slot(), trim(self._source.text), trim)
+                    slot = make_slot()
+                    if not after or (slot.name and origins.is_literal(slot.name)):
+                        self._unrelated.add(id(value))
+                    elif id(value) not in self._unrelated:
+                        self._add(slot, trim(self._source.text), trim)
             elif clear := self._stale_cache(value, text):
                 self._caches[id(value)] = clear
 

@@ -47,7 +47,7 @@ def _forms(source: Source, value: Any) -> Iterator[Form]:
 
 
 def _whole_file(source: Source, text: str) -> str:
-    return documents.decode(source.edited(text), source.path)
+    return documents.decode(source.edited(text, source.data), source.path)
 
 
 def _trimmed(read: Form, trim: Form, text: str) -> str:

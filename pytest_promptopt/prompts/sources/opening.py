@@ -28,8 +28,9 @@ def open_source(
             f"The prompt '{name}' in {owner} needs one home: its text, or file= or attr=."
         )
     constant = None if attr is None else constants.find(attr)
+    data = None
     if file is not None:
-        place, value = _read_file(owner.parent / file)
+        place, data, value = _read_file(owner.parent / file)
         where, locate = place.path, lambda: place
     elif constant:
         value, where, locate = constant.value, constant.path, partial(_assignment, constant)
@@ -44,7 +45,7 @@ def open_source(
     except ValueError as error:
         raise PromptoptError(f"The prompt '{name}' in {where} cannot be used: {error}.") from None
     is_chat = not isinstance(value, str)
-    source = Source(name, found, is_chat, where.parent, locate, file is not None, constant)
+    source = Source(name, found, is_chat, where.parent, locate, data, constant)
     if constant and source.in_file:
         forms.find(source, constant)  # A constant that is not the file's would go untested.
     return source
@@ -73,24 +74,24 @@ def _assignment(constant: Constant) -> Place:
     return Place(home.path, PythonFile(".".join(names[:depth]), declaration=False), names[depth:])
 
 
-def _read_file(named: Path) -> tuple[Place, Any]:
+def _read_file(named: Path) -> tuple[Place, bytes, Any]:
     path, key = Path(os.path.normpath(named)), ""
     if "#" in path.name and not path.exists():
         file_name, _, key = path.name.partition("#")
         path = path.with_name(file_name)
     syntax = _syntax_of(path)
-    document = documents.decode(documents.read(path, MAX_FILE), path)
+    data = documents.read(path, MAX_FILE)
     try:
-        root = syntax.load(document, ())
+        root = syntax.load(documents.decode(data, path), ())
     except (ValueError, RecursionError) as error:
         raise PromptoptError(f"Could not read {path}: {error}. Repair the file.") from None
     if not key and not isinstance(root, Mapping):
-        return Place(path, syntax), root
+        return Place(path, syntax), data, root
     if isinstance(syntax, TextFile):
         raise PromptoptError(f"'#{key}' needs a YAML, TOML or JSON file, which {path} is not.")
     for keys, value in _matches(root, key):
         if not isinstance(value, Mapping):
-            return Place(path, syntax, keys), value
+            return Place(path, syntax, keys), data, value
     known = ", ".join(list(dict.fromkeys(_text_keys(root)))[:12]) or "none"
     raise PromptoptError(
         f"{path} has no prompt at '#{key}'. Name one, as in file=\"{path.name}#key.subkey\". "

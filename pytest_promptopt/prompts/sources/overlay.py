@@ -7,12 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-from pytest_promptopt.prompts.sources import documents
-from pytest_promptopt.prompts.sources.source import MAX_FILE
 
 Identity = tuple[int, int]  # Device and inode, the same however a path is spelled or linked.
 
@@ -28,10 +24,10 @@ _ticks = itertools.count(1)
 _real_stat = os.stat
 
 
-def contents(path: Path) -> bytes:
-    """What the app would read now: another prompt in the file may be showing already."""
+def contents(path: Path) -> bytes | None:
+    """What is being shown for the file, if anything."""
     shown = _shown.get(_identity(path))
-    return shown.data if shown else _on_disk(path)
+    return shown.data if shown else None
 
 
 @contextmanager
@@ -51,12 +47,6 @@ def showing(path: Path, data: bytes) -> Iterator[None]:
             _shown[identity] = outer
         else:
             del _shown[identity]
-
-
-@cache
-def _on_disk(path: Path) -> bytes:
-    # Read once, so that saving the file in an editor does not end a long search.
-    return documents.read(path, MAX_FILE)
 
 
 def _identity(path: Any) -> Identity:

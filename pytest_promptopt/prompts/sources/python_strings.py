@@ -23,6 +23,8 @@ def spellings(text: str, old: str, lead: str) -> Iterator[str]:
 
 def padded(text: str, old_value: str, old: str) -> Iterator[str]:
     """Literals with the old one's margin and blank ends, for `dedent` and `strip` to remove."""
+    if "\n" not in old + text:
+        yield _one_line(text, _quote(old))
     lines = old_value.split("\n")
     opening = "\n" if len(lines) > 1 and not lines[0].strip() else ""
     closing = lines[-1] if len(lines) > 1 and not lines[-1].strip() else None

@@ -31,8 +31,12 @@ class Source:
     chat: bool
     folder: Path  # Where Jinja includes are found.
     locate: Callable[[], Place]  # Put off, since finding a literal means parsing Python.
-    in_file: bool = False  # Declared with `file=`.
+    data: bytes | None = None  # With `file=`, that file as it was read.
     constant: Constant | None = None
+
+    @property
+    def in_file(self) -> bool:
+        return self.data is not None
 
     @cached_property
     def place(self) -> Place:

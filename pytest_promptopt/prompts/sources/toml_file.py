@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from pytest_promptopt.prompts.sources.syntax import Keys, dig
@@ -39,7 +40,13 @@ class TomlFile:
         import tomlkit
 
         tree = tomlkit.parse(document)
-        del dig(tree, keys)[index]
+        messages = dig(tree, keys)
+        removed = messages.pop(index)
+        if isinstance(removed, tomlkit.items.Table) and index:
+            # tomlkit counts the comments above the next table as this one's.
+            closing = takewhile(lambda entry: entry[0] is None, reversed(removed.value.body))
+            for _, comment in reversed(list(closing)):
+                messages[index - 1].add(comment)
         return tree.as_string()
 
 

@@ -17,7 +17,10 @@ _NOT_TEXT_IN_OLD_YAML = {"y", "n", "yes", "no", "on", "off"}
 
 class YamlFile:
     def load(self, document: str, keys: Keys) -> Any:
-        return syntax.dig(yaml_loader.load(document)[0], keys)
+        root, *others = yaml_loader.Stream(document, tags=True).documents or [None]
+        if others:
+            raise ValueError("it holds several YAML documents, not one")
+        return syntax.dig(root, keys)
 
     def drafts(self, document: str, keys: Keys, text: str) -> Iterator[str]:
         parent, node = _node(document, keys[:-1]), _node(document, keys)
@@ -83,7 +86,10 @@ def _one_line_spellings(text: str, style: str | None) -> Iterator[str]:
 def _node(document: str, keys: Keys) -> Any:
     # The pure Python parser, since some builds of the C one count positions in bytes.
     loader = yaml.SafeLoader(document)
-    node: Any = loader.get_single_node()
+    try:
+        node: Any = loader.get_single_node()
+    except yaml.YAMLError as error:
+        raise ValueError(" ".join(str(error).split())) from None
     for key in keys:
         if node.id == "sequence":
             node = node.value[key]
