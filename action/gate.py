@@ -14,19 +14,21 @@ from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.reports import markdown, terminal, write
 from pytest_promptopt.reports.summary import Summary
 
+GATE_REPORTS = ("gate.md", "gate.html", "gate.json")
 COMMENT_LIMIT = 65_200  # Leaves room for the comment's marker.
 
 
 def main() -> int:
     reports = Path(tempfile.mkdtemp(prefix="promptopt-", dir=os.environ["RUNNER_TEMP"]))
-    flags = [f"--promptopt-report={reports / name}" for name in ("gate.md", "gate.html")]
+    flags = [f"--promptopt-report={reports / name}" for name in GATE_REPORTS]
     flags += shlex.split(os.environ["PROMPTOPT_PYTEST_ARGS"])
     code = subprocess.call([sys.executable, "-m", "pytest", "--promptopt-offline", *flags])
 
-    parts = []
-    if (reports / "gate.md").exists():
+    parts, explained = [], False
+    if all((reports / name).exists() for name in GATE_REPORTS):
         parts.append((reports / "gate.md").read_text("utf-8"))
-    if code and not (parts and "❌" in parts[0].partition("\n")[0]):
+        explained = not json.loads((reports / "gate.json").read_bytes())["ok"]
+    if code and not explained:
         parts.insert(0, f"## ❌ pytest exited with status {code}\n\nThe job's log has the cause.\n")
     news = bool(code)
     if change := _review():

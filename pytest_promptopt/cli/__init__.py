@@ -19,9 +19,10 @@ _ANSI = {"bold": "1", "light": "2", "red": "31", "green": "32", "yellow": "33", 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options, options.for_pytest = parser.parse_known_args(arguments)
-    if options.for_pytest and options.run not in (_prune, _export):
-        parser.error(f"unrecognized arguments: {' '.join(options.for_pytest)}")
+    options, others = parser.parse_known_args(arguments)
+    if others and options.run not in (_prune, _export):
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    options.for_pytest = others
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -35,7 +35,7 @@ def render(summary: Summary) -> str:
         "tests": summary.tests,
     }
     # ASCII, so that it reads the same whatever encoding a program opens it with.
-    return msgspec.json.format(json.dumps(msgspec.to_builtins(report)), indent=2) + "\n"
+    return json.dumps(msgspec.to_builtins(report), indent=2) + "\n"
 
 
 def _prompt(prompt: PromptChange, findings: tuple[Finding, ...]) -> dict[str, Any]:

@@ -75,13 +75,15 @@ def _listing(change: Change, tests: list[TestChange]) -> Iterator[Line]:
     title = f"{wording.LABELS[change].capitalize()} ({len(tests):,})"
     yield title, {"bold": True, _COLOURS.get(change, "yellow"): True}
     limit = _URGENT if change in ("broken", "removed") else _LISTED
-    for test in tests[:limit]:
+    labels = [f"{test.id}{' (holdout)' if test.holdout else ''}" for test in tests[:limit]]
+    width = min(70, max(map(len, labels)))
+    for label, test in zip(labels, tests, strict=False):
         said = ""
         if change in ("fixed", "broken") and test.old and test.new:
             scored = test.old.status == test.new.status
             old, new = map(wording.state if scored else _last_reply, (test.old, test.new))
             said = f"  {old} -> {new}" if old != new else ""
-        yield f"  {test.id}{' (holdout)' if test.holdout else ''}{said}", {}
+        yield f"  {label:{width}}{said}".rstrip(), {}
     if len(tests) > limit:
         yield f"  and {len(tests) - limit:,} more", {"light": True}
 
@@ -117,7 +119,6 @@ def _ending(summary: Summary, *, brief: bool) -> Iterator[Line]:
         if not brief:
             yield "", {}
         yield title, {"bold": True, _TONES[verdict.tone]: True}
-        if verdict.evidence:
-            yield verdict.evidence, {}
+        yield from ((line, {}) for line in verdict.evidence.splitlines())
     if summary.next_command:
         yield f"Next: {summary.next_command}", {"bold": True}

@@ -62,10 +62,10 @@ def _accepted_against_new(summary: Summary) -> tuple[str, Comparison | None]:
     if paired.wins <= paired.losses:
         return said, paired
     if paired.p > ALPHA:
-        return f"{said} That could be chance.", paired
+        return f"{said}\nThat could be chance.", paired
     if unseen:
-        return f"{said} The search never saw these cases, so the gain is confirmed.", paired
-    return f"{said} If the prompt was tuned on these tests, expect less on new inputs.", paired
+        return f"{said}\nThe search never saw these cases, so the gain is confirmed.", paired
+    return f"{said}\nIf the prompt was tuned on these tests, expect less on new inputs.", paired
 
 
 def _of_finding(summary: Summary, finding: Finding) -> Verdict:
@@ -84,7 +84,7 @@ def _of_finding(summary: Summary, finding: Finding) -> Verdict:
     else:
         said.append("The current text stays: there is no proposal.")
     tone: Tone = "good" if finding.verdict == "better" else "unsure"
-    return Verdict(tone, f"{names(summary, finding)}: {finding.verdict}", " ".join(said), holdout)
+    return Verdict(tone, f"{names(summary, finding)}: {finding.verdict}", "\n".join(said), holdout)
 
 
 def _figures(paired: Comparison, noun: str) -> str:

@@ -7,7 +7,7 @@ import jinja2
 from markupsafe import Markup
 
 from pytest_promptopt.reports import wording
-from pytest_promptopt.reports.page import family, plot, words
+from pytest_promptopt.reports.page import cards, family, plot, words
 from pytest_promptopt.reports.summary import Summary
 from pytest_promptopt.reports.tables import tables
 from pytest_promptopt.reports.text import clip, printable
@@ -24,7 +24,7 @@ def render(summary: Summary) -> str:
         lstrip_blocks=True,
     )
     templates.filters["clip"] = clip
-    templates.globals.update(wording=wording, words=words, family=family, plot=plot)
+    templates.globals.update(wording=wording, cards=cards, words=words, family=family, plot=plot)
     style, script = (loader.get_source(templates, name)[0] for name in ("page.css", "page.js"))
     page = templates.get_template("page.html").render(
         summary=summary,

@@ -10,12 +10,11 @@ class Member(NamedTuple):
     node: Node
     edits: list[tuple[str, str | None, str]]  # A prompt's name, its parent's text and its own.
     branches: list[list["Member"]]  # Lines of descent that start from its other children.
-    minor: bool  # It was dropped, and so was everything made from it.
+    ancestor: bool  # It is the winner, or the winner was made from it.
 
 
-def ancestors(finding: Finding) -> set[int]:
-    """The winner, and every candidate that it was made from."""
-    found = {finding.winner}
+def _ancestors(finding: Finding) -> set[int]:
+    found = {0, finding.winner}
     for node in reversed(finding.tree):
         if node.number in found:
             found.update(node.parents)
@@ -27,7 +26,7 @@ def trunk(finding: Finding) -> list[Member]:
     nodes = {node.number: node for node in finding.tree}
     children: dict[int, list[Node]] = defaultdict(list)
     weight = dict.fromkeys(nodes, 1) | {finding.winner: len(nodes)}
-    notable = {0, finding.winner} | {node.number for node in finding.tree if node.kept}
+    ancestors = _ancestors(finding)
 
     def parent(node: Node) -> int:
         return node.parents[0] if node.parents else 0
@@ -35,8 +34,6 @@ def trunk(finding: Finding) -> list[Member]:
     for node in reversed(finding.tree[1:]):
         children[parent(node)].insert(0, node)
         weight[parent(node)] += weight[node.number]
-        if node.number in notable:
-            notable.add(parent(node))
 
     def edits(node: Node) -> list[tuple[str, str | None, str]]:
         found = []
@@ -50,10 +47,10 @@ def trunk(finding: Finding) -> list[Member]:
     def line(node: Node | None) -> list[Member]:
         members = []
         while node:
-            heirs = [c for c in children[node.number] if c.number in notable]
+            heirs = [c for c in children[node.number] if c.number in ancestors]
             heir = max(heirs or children[node.number], key=lambda c: weight[c.number], default=None)
             branches = [line(child) for child in children[node.number] if child is not heir]
-            members.append(Member(node, edits(node), branches, node.number not in notable))
+            members.append(Member(node, edits(node), branches, node.number in ancestors))
             node = heir
         return members
 

@@ -1,29 +1,54 @@
 "use strict";
 
+// Strings among the children become text nodes, so no reply is ever read as markup.
+function element(tag, className, ...children) {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+function card(test) {
+  const sides = test.sides.map((side) =>
+    element(
+      "div",
+      "",
+      element("h4", side.status, side.title),
+      ...side.replies.map((reply) => Object.assign(element("pre", "", reply), { dir: "auto" })),
+      side.message && element("pre", "message", side.message),
+    ),
+  );
+  const title = element(
+    "h3",
+    "bar",
+    element("span", `badge ${test.change}`, test.label),
+    element("code", "", test.id),
+    test.holdout && element("span", "badge", "holdout"),
+  );
+  const body = element("div", "sides", ...sides);
+  return Object.assign(element("article", "card test", title, body), { tabIndex: -1 });
+}
+
+function searchable(test) {
+  const said = test.sides.flatMap((side) => [...side.replies, side.message]);
+  return [test.id, test.holdout ? "holdout" : "", ...said].join("\n").toLowerCase();
+}
+
 function filterTests(section) {
   const PAGE = 50;
-  const tests = [...section.querySelectorAll(".test")];
+  const tests = JSON.parse(section.querySelector("script").textContent);
+  const cards = section.querySelector(".cards");
   const filters = [...section.querySelectorAll(".filters button")];
   const search = section.querySelector("input");
   const more = section.querySelector(".paging button");
   let change = "";
-  let limit = PAGE;
-  let shown = [];
-  let texts; // Read on the first search, so that opening the page does not wait for it.
 
-  const textOf = (test) =>
-    [...test.querySelectorAll("h3, pre")].map((part) => part.textContent).join("\n").toLowerCase();
-
-  function show(count) {
-    limit = count;
+  function show(limit) {
     const query = search.value.trim().toLowerCase();
-    if (query) texts ??= tests.map(textOf);
-    const found = tests.filter(
-      (test, i) => (!change || test.dataset.change === change) && (!query || texts[i].includes(query)),
-    );
-    for (const test of shown) test.hidden = true;
-    shown = found.slice(0, limit);
-    for (const test of shown) test.hidden = false;
+    const found = tests
+      .filter((test) => !change || test.change === change)
+      .filter((test) => !query || (test.text ??= searchable(test)).includes(query));
+    const shown = found.slice(0, limit);
+    cards.replaceChildren(...shown.map(card));
     more.hidden = found.length <= limit;
     section.querySelector("[role=status]").textContent = found.length
       ? `Showing ${shown.length.toLocaleString("en")} of ${found.length.toLocaleString("en")}`
@@ -39,9 +64,9 @@ function filterTests(section) {
   }
   search.addEventListener("input", () => show(PAGE));
   more.addEventListener("click", () => {
-    const next = limit;
-    show(2 * limit);
-    shown[next].focus();
+    const next = cards.children.length;
+    show(2 * next);
+    cards.children[next].focus();
   });
   addEventListener("keydown", (event) => {
     if (event.key === "/" && event.target !== search) {

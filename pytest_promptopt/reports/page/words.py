@@ -12,7 +12,7 @@ _STRAY = 12  # Characters. A shorter match between two larger edits is chance, a
 
 def diff(old: str | None, new: str | None, context: int) -> Iterator[tuple[str, str]]:
     """Pieces of text, each with its kind: `same`, `del`, `ins`, or a `gap` of unchanged text."""
-    for same, removed, added in _edits(_WORD.findall(old or ""), _WORD.findall(new or "")):
+    for same, removed, added in _edits(old or "", new or ""):
         if len(same) > 3 * context:
             yield "same", same[:context]
             yield "gap", f"{len(same) - 2 * context:,} unchanged characters"
@@ -23,20 +23,35 @@ def diff(old: str | None, new: str | None, context: int) -> Iterator[tuple[str, 
         yield from (piece for piece in pieces if piece[1])
 
 
-def _edits(old: list[str], new: list[str]) -> list[tuple[str, str, str]]:
+def _edits(old: str, new: str) -> list[tuple[str, str, str]]:
     """Each edit as the unchanged text before it, what it removes and what it adds."""
     edits: list[tuple[str, str, str]] = []
-    same, at_old, at_new = "", 0, 0
+    same = ""
+    for removed, added, after in _align_words(old, new):
+        if removed or added:
+            if edits and len(same) <= min(_STRAY, _extent(*edits[-1][1:]), _extent(removed, added)):
+                between, (same, was_removed, was_added) = same, edits.pop()
+                removed, added = was_removed + between + removed, was_added + between + added
+            edits.append((same, removed, added))
+            same = ""
+        same += after
+    return [*edits, (same, "", "")]
+
+
+def _align_words(old: str, new: str) -> Iterator[tuple[str, str, str]]:
+    # Lines first, or a rule added among similar rules would be shown across two of them.
+    for removed, added, same in _align(old.splitlines(True), new.splitlines(True)):
+        yield from _align(_WORD.findall(removed), _WORD.findall(added))
+        yield "", "", same
+
+
+def _align(old: list[str], new: list[str]) -> Iterator[tuple[str, str, str]]:
+    """What is removed, what is added, and the unchanged text that follows."""
+    at_old = at_new = 0
     for block in Indel.editops(old, new).as_matching_blocks():
         removed, added = "".join(old[at_old : block.a]), "".join(new[at_new : block.b])
-        if edits and len(same) <= min(_STRAY, _extent(*edits[-1][1:]), _extent(removed, added)):
-            before, was_removed, was_added = edits.pop()
-            edits.append((before, was_removed + same + removed, was_added + same + added))
-        elif same or removed or added:
-            edits.append((same, removed, added))
         at_old, at_new = block.a + block.size, block.b + block.size
-        same = "".join(old[block.a : at_old])
-    return edits
+        yield removed, added, "".join(old[block.a : at_old])
 
 
 def _extent(removed: str, added: str) -> int:
