@@ -62,10 +62,7 @@ def test_every_way_of_saving_gives_the_same_cases(load, name):
         ),
         ("My questions\n\ntext\none\n", [{"text": "one"}]),
         ("a,b\n one ,\n#2,x\n", [{"a": " one ", "b": ""}, {"a": "#2", "b": "x"}]),
-        (
-            "Made:,May,\n\na,b,c\n1,2,3\n4,5,6\n",
-            [*map(dict, [zip("abc", "123"), zip("abc", "456")])],
-        ),  # noqa: B905
+        ("Made:,May,\n\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
         ("Title\n\na,b\n1,\n2,\n", [{"a": "1", "b": ""}, {"a": "2", "b": ""}]),
         ("a,b\n" + "x" * 200_000 + ",1\n", [{"a": "x" * 200_000, "b": "1"}]),
     ],

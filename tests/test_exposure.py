@@ -44,6 +44,7 @@ def seen(found, look):
         "class Bot:\n    @staticmethod\n    def look(s=SYSTEM): return s\nlook = Bot.look",
         "import types\nagent = types.SimpleNamespace(s=SYSTEM)\ndef look(): return agent.s",
         "START = [{'content': SYSTEM}]\ndef look(): return START[0]['content']",
+        "A = f'<{SYSTEM}'\nB = A + '>'\ndef look(): return B[1:-1]",
         "look = (lambda system: lambda: system)(SYSTEM)",
         "import functools\n@functools.cache\ndef look(): return SYSTEM + ' '",
     ],
@@ -56,18 +57,19 @@ def test_copies_of_a_constant(pytester, source, code):
 def test_equal_strings_are_left_alone(pytester, source):
     pytester.makepyfile(
         other="MODE = 'concise'\nMODES = ['concise']",
-        chain="from bot import STYLE\nfrom other import MODE, MODES\nfrom bot import TWIN",
+        chain="from bot import STYLE\nfrom other import MODE, MODES\nfrom bot import TWIN\nimport bot",
     )
     chain = import_module("chain")
     with expose(source(attr="bot.STYLE"), "long"), expose(source(attr="bot.SYSTEM"), NEW):
         assert (chain.STYLE, chain.MODE, chain.MODES) == ("long", "concise", ["concise"])
-        assert chain.TWIN == OLD
+        assert (chain.TWIN, chain.bot.SYSTEM) == (OLD, NEW)
 
 
 @pytest.mark.parametrize(
     ("home", "code"),
     [
         ({"attr": "bot.SYSTEM"}, "from bot import SYSTEM"),
+        ({"attr": "bot.SYSTEM"}, "import bot\nSYSTEM = bot.SYSTEM + ' '"),
         ({"file": "p.txt"}, "import pathlib\nSYSTEM = pathlib.Path('p.txt').read_text().strip()"),
     ],
 )
@@ -76,8 +78,32 @@ def test_a_module_first_imported_under_a_candidate(pytester, source, home, code)
     found = source(**home)
     with expose(found, NEW):
         late = import_module("late")
-        assert late.SYSTEM == NEW
+        assert late.SYSTEM.strip() == NEW
     seen(found, lambda: late.SYSTEM)
+
+
+def test_a_text_built_from_two_prompts(pytester, source):
+    pytester.makepyfile(
+        chain="import bot\nFULL = f'{bot.SYSTEM} Be {bot.STYLE}.'\nOWN = 'Be concise.'"
+    )
+    chain = import_module("chain")
+    with expose(source(attr="bot.SYSTEM"), NEW), expose(source(attr="bot.STYLE"), "kind"):
+        assert (f"{NEW} Be kind.", "Be concise.") == (chain.FULL, chain.OWN)
+    assert chain.FULL.startswith(f"{OLD} Be concise.")
+
+
+def test_only_caches_that_hold_the_prompt_are_emptied(pytester, source):
+    pytester.makepyfile(
+        chain="from functools import cache\nimport bot\n"
+        "client, system = cache(object), cache(lambda: {'system': bot.SYSTEM.strip() + '!'})"
+    )
+    chain, found = import_module("chain"), source(attr="bot.SYSTEM")
+    client = chain.client()
+    with expose(found, NEW):
+        pass
+    with expose(found, NEW):
+        assert chain.system() == {"system": NEW + "!"}
+    assert (chain.client(), chain.system()) == (client, {"system": OLD + "!"})
 
 
 def test_the_apps_history_is_not_rewritten(pytester, source):

@@ -123,8 +123,8 @@ def _check(line: int, cells: list[str], names: list[str], needed: int) -> None:
         raise BadRow(
             line,
             f"the header has {needed} columns, but this row has {len(cells)} "
-            f"(columns: {', '.join(filter(None, names))[:200]}). Give every column a value, empty or "
-            "not, and put quotation marks around one that holds the separator",
+            f"(columns: {', '.join(filter(None, names))[:200]}). Give every column a value, "
+            "empty or not, and put quotation marks around one that holds the separator",
         )
     for number, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
         # pandas saves its row numbers as a first column with no name.

@@ -1,21 +1,21 @@
 """Every place where the app keeps a prompt in memory, swapped for a candidate and put back."""
 
-import functools
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
-from pytest_promptopt.prompts import chat
 from pytest_promptopt.prompts.sources import forms, origins, slots
+from pytest_promptopt.prompts.sources.caches import Caches
+from pytest_promptopt.prompts.sources.constants import Constant
 from pytest_promptopt.prompts.sources.forms import Form
 from pytest_promptopt.prompts.sources.slots import Slot
 from pytest_promptopt.prompts.sources.source import Source
 
-_LRU_CACHE = type(functools.cache(print))
-_DISTINCTIVE = 40  # A text this long does not equal another by chance.
+Change = Callable[[Any, str, str], Any]  # What a value under one text becomes under another.
+_DISTINCTIVE = 40  # A text this long rarely equals another by chance.
 
 
 class Copies:
@@ -23,69 +23,64 @@ class Copies:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._slots: dict[tuple[int, Any], tuple[Slot, Any, Form]] = {}
-        self._caches: dict[int, Callable[[], None]] = {}
-        self._values: dict[str, Any] = {}  # By text: what the constant is under it.
+        self._changes: dict[Slot, Change] = {}
+        self._caches = Caches(source)
+        self._values: dict[str, Any] = {}  # What the constant is under each text shown so far.
         self._unrelated: set[int] = set()  # Strings that equal a candidate by chance.
         self._modules: set[str] = set()
         self._imported = 0
-        self._constant = None
+        self._constant: Constant | None = None
         if source.constant:
             self._constant, self._form = forms.find(source, source.constant)
-            self._original = self._values[source.text] = self._constant.value
+            self._values[source.text] = self._constant.value
             holder, key = self._constant.holder, self._constant.names[-1]
-            holder = vars(holder) if isinstance(holder, ModuleType) else holder
-            self._add(Slot(holder, key), self._original, self._value)
+            slot = Slot(vars(holder) if isinstance(holder, ModuleType) else holder, key)
+            self._changes[slot] = self._whole
 
     @contextmanager
     def showing(self, text: str) -> Iterator[None]:
-        new = text not in self._values
-        if new:
+        original = self._source.text
+        if new := text not in self._values:
             self._values[text] = self._form(text) if self._constant else None
         if new or self._imported != len(sys.modules):
-            self._look(text, after=False)
-        self._swap(text)
+            self._look(original, candidate=text)
+        before = {slot: slot.get() for slot in self._changes}
+        for slot, value in before.items():
+            slot.set(self._changes[slot](value, original, text))
+        shown = {slot: slot.get() for slot in before}
+        self._caches.clear(original)
         try:
             yield
         finally:
             if new or self._imported != len(sys.modules):
-                self._look(text, after=True)
-            self._swap(text, back=True)
+                self._look(text, candidate=text)
+            for slot, change in self._changes.items():
+                untouched = slot in shown and slot.get() is shown[slot]
+                slot.set(before[slot] if untouched else change(slot.get(), text, original))
+            self._caches.clear(text)
 
-    def _value(self, text: str) -> Any:
-        return self._values[text]
-
-    def _add(self, slot: Slot, original: Any, form: Form) -> None:
-        self._slots.setdefault((id(slot.holder), slot.key), (slot, original, form))
-
-    def _swap(self, text: str, *, back: bool = False) -> None:
-        for slot, original, form in self._slots.values():
-            candidate, value = form(text), slot.get()
-            # Something else by now is the app's own doing.
-            if type(value) in (type(original), str) and value in (original, candidate):
-                slot.set(original if back else candidate)
-        for clear in self._caches.values():
-            clear()
-
-    def _look(self, text: str, *, after: bool) -> None:
+    def _look(self, showing: str, candidate: str) -> None:
         ours = {id(value) for value in self._values.values() if value is not None}
-        # What the app read from the file under a candidate, and kept.
-        read = {trim(text): trim for trim in reversed(forms.TRIMS) if self._source.in_file}
+        part = self._values.get(showing)
+        trims = {trim(candidate): trim for trim in reversed(forms.TRIMS) if self._source.in_file}
 
         def visit(value: Any, make_slot: Callable[[], Slot]) -> None:
-            if id(value) in ours:
-                if self._is_copy(slot := make_slot(), value):
-                    slot.set(self._original)
-                    self._add(slot, self._original, self._value)
-            elif type(value) is str:
-                if len(value) >= _DISTINCTIVE and (trim := read.get(value)):
-                    slot = make_slot()
-                    if not after or (slot.name and origins.is_literal(slot.name)):
-                        self._unrelated.add(id(value))
-                    elif id(value) not in self._unrelated:
-                        self._add(slot, trim(self._source.text), trim)
-            elif clear := self._stale_cache(value, text):
-                self._caches[id(value)] = clear
+            if self._constant and id(value) in ours:
+                if _is_copy(slot := make_slot(), value, self._constant):
+                    self._changes[slot] = self._whole
+            elif type(value) is not str:
+                self._caches.notice(value)
+            elif len(value) >= _DISTINCTIVE and value in trims:
+                # What the app read from the file under this candidate, and kept.
+                slot = make_slot()
+                if showing != candidate or (slot.name and origins.is_literal(slot.name)):
+                    self._unrelated.add(id(value))
+                elif id(value) not in self._unrelated:
+                    self._changes.setdefault(slot, partial(_read_again, trims[value]))
+            elif self._constant and type(part) is str and value.count(part) == 1:
+                slot = make_slot()
+                if slot.name and origins.uses(slot.name, self._constant):
+                    self._changes.setdefault(slot, self._within)
 
         walk = slots.Walk(visit)
         package = self._constant.module.__name__.partition(".")[0] if self._constant else ""
@@ -95,32 +90,26 @@ class Copies:
             self._modules.add(module.__name__)
         self._imported = len(sys.modules)
 
-    def _is_copy(self, slot: Slot, value: Any) -> bool:
-        """Python shares one object among equal literals of a module, and equal words anywhere."""
-        if not isinstance(value, str) or (id(slot.holder), slot.key) in self._slots:
-            return True
-        word = sys.intern("".join(list(value))) is value
-        if not slot.name:
-            return not word
-        assert self._constant
-        origin = origins.origin(slot.name)
-        return origin == origins.origin(self._constant) or not (word or origins.is_literal(origin))
+    def _whole(self, value: Any, old: str, new: str) -> Any:
+        # Anything else is the app's own doing, such as a setting that it overrode.
+        ours = type(value) in (str, type(self._values[old])) and value in self._values.values()
+        return self._values[new] if ours else value
 
-    def _stale_cache(self, value: Any, text: str) -> Callable[[], None] | None:
-        """How to empty a `functools.cache` or Jinja environment that may hold the prompt."""
-        jinja2 = sys.modules.get("jinja2")
-        if jinja2 and self._source.in_file and issubclass(type(value), jinja2.Environment):
-            return None if value.auto_reload or value.cache is None else value.cache.clear
-        if type(value) is not _LRU_CACHE or not value.cache_info().currsize:
-            return None
-        held: list[Any] = []
-        slots.Walk(lambda child, _: held.append(child)).value(gc.get_referents(value)[:100])
-        texts = self._needles(self._source.text) + self._needles(text)
-        for child in held:
-            if forms.is_template(child) or (type(child) is str and any(t in child for t in texts)):
-                return value.cache_clear
-        return None
+    def _within(self, value: Any, old: str, new: str) -> Any:
+        """For `FULL = SYSTEM + RULES`, whose other parts may be prompts too."""
+        if type(value) is not str:
+            return value
+        return value.replace(self._values[old], self._values[new], 1)
 
-    def _needles(self, text: str) -> list[str]:
-        contents = [m["content"] for m in chat.to_messages(text)] if self._source.chat else [text]
-        return [content.strip() for content in contents if content.strip()]
+
+def _read_again(trim: Form, value: Any, old: str, new: str) -> Any:
+    return trim(new) if type(value) is str and value == trim(old) else value
+
+
+def _is_copy(slot: Slot, value: Any, constant: Constant) -> bool:
+    """Python shares one object among equal literals of a module, and equal words anywhere."""
+    word = type(value) is str and sys.intern("".join(list(value))) is value
+    if not slot.name:
+        return not word
+    origin = origins.origin(slot.name)
+    return origin == origins.origin(constant) or not (word or origins.is_literal(origin))

@@ -16,6 +16,21 @@ def is_literal(constant: Constant) -> bool:
     return any(isinstance(value, ast.Constant) for value in values)
 
 
+def uses(built: Constant, constant: Constant, hops: int = 5) -> bool:
+    """Whether one constant's assignment refers to another, directly or not."""
+    home = origin(built)
+    if home == origin(constant):
+        return True
+    names = {
+        Constant(home.module, tuple(ast.unparse(node).split(".")))
+        for value in python_file.assignments(_tree(home), home.name)
+        for node in ast.walk(value)
+        if isinstance(node, ast.Name | ast.Attribute)
+    }
+    texts = (name for name in names if type(name.value) is str)
+    return hops > 0 and any(uses(name, constant, hops - 1) for name in texts)
+
+
 def origin(constant: Constant, hops: int = 20) -> Constant:
     """Follow imports, aliases and base classes to where the value is first assigned."""
     step = _step_back(constant) if hops else None

@@ -20,6 +20,12 @@ class Slot:
     key: Any
     name: Constant | None = None  # Of a module's or a class's variable.
 
+    def __hash__(self) -> int:
+        return hash((id(self.holder), self.key))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Slot) and other.holder is self.holder and other.key == self.key
+
     def get(self) -> Any:
         try:
             if isinstance(self.holder, dict | list):
@@ -31,6 +37,8 @@ class Slot:
             return None
 
     def set(self, value: Any) -> None:
+        if value is self.get():
+            return
         if isinstance(self.holder, dict | list):
             self.holder[self.key] = value
         elif isinstance(self.key, int):
