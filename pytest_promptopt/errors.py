@@ -32,3 +32,6 @@ class Transient(CallError):
 
 class BadReply(AssertionError):
     """The prompt's own failure, such as a reply that does not parse: scored, and fed back."""
+
+
+CALL_ERRORS = ("CallError", "CapReached", "NotStored", "Outage")  # As an outcome names them.

@@ -7,6 +7,7 @@ from msgspec import Struct
 from pytest_promptopt.models.call import Call
 
 Status = Literal["passed", "failed", "skipped", "error"]
+UNREACHABLE = "Unreachable"  # An outcome's exception, for a network or key error that we never saw.
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
@@ -19,6 +20,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     params: dict[str, Any] = {}  # Laid over those of each task call, such as a temperature.
     stored_only: bool = False  # Free: a call with no stored reply makes the outcome an error.
     forced: dict[str, str] = {}  # By call key: a text to give in place of the model's reply.
+    mode: str = ""  # For a way of answering, which reads it from the listener.
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -32,6 +34,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     expected: str | None = None  # The other side of a failed `reply == expected`.
     statement: str | None = None  # A fingerprint of the statement that failed.
     exception: str | None = None  # The name of the failure's type.
+    notes: list[dict[str, Any]] = []  # What a way of answering left with the listener.
 
     @property
     def passed(self) -> bool:
@@ -40,3 +43,9 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     @property
     def replies(self) -> list[str]:
         return [c.answer.text for c in self.calls if c.answer and c.request.purpose == "task"]
+
+
+def function_of(test: str) -> str:
+    """A test's id without its parameters."""
+    file, separator, name = test.partition("::")
+    return file + separator + name.partition("[")[0]

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -68,7 +69,8 @@ class Cache:
         self._use(lambda store: store.clear(retry=True))
 
     def close(self) -> None:
-        self._thread.submit(self._disconnect).result()
+        with suppress(RuntimeError):  # It is closed already.
+            self._thread.submit(self._disconnect).result()
         self._thread.shutdown()
 
     def _use(self, action: Callable[[Any], T], *, create: bool = False) -> T | None:

@@ -41,7 +41,7 @@ class Client:
     def __init__(
         self,
         root: Path,
-        provider: Callable[[Request], Answer],
+        provider: Callable[[Order], Answer],
         *,
         budget: Budget,
         workers: int,
@@ -82,7 +82,7 @@ class Client:
             cache_key = order.key + _ambient_endpoint(order.request) * (send is None)
             stored = cache.get(cache_key)
             if (answer := None if self._live else stored) is None:
-                answer = self._buy(order, send or partial(self._provider, order.request))
+                answer = self._buy(order, send or partial(self._provider, order))
                 if stored is None:
                     cache.add(cache_key, answer)
             self._note(order, answer)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pytest_promptopt.models.call import Answer, Request, Send
 
@@ -11,6 +11,10 @@ T = TypeVar("T")
 
 
 class Listener(Protocol):
+    offline: bool
+    mode: str  # See `Job.mode`,
+    notes: list[dict[str, Any]]  # and `Outcome.notes`.
+
     def ask(self, request: Request, send: Send | None = None) -> Answer:
         """Return a stored reply, or pay for one through `send` or else the configured provider.
 

@@ -20,8 +20,12 @@ def without_secrets(request: Request) -> Request:
     if not request.params and not request.endpoint:
         return request
     params = {k: v for k, v in request.params.items() if not _NOT_CONTENT.fullmatch(k)}
-    endpoint = request.endpoint and _URL_SECRETS.sub("", request.endpoint).rstrip("/")
+    endpoint = request.endpoint and public_url(request.endpoint)
     return msgspec.structs.replace(request, params=params, endpoint=endpoint)
+
+
+def public_url(url: str) -> str:
+    return _URL_SECRETS.sub("", url).rstrip("/")
 
 
 class Keys:
@@ -58,6 +62,10 @@ class Keys:
 def key(digest: str, sample: int, occurrence: int = 0) -> str:
     """`occurrence` counts the identical requests that the test has made before this one."""
     return f"{digest}-{sample}-{occurrence}"
+
+
+def sample_of(key: str) -> int:
+    return int(key.split("-")[1])
 
 
 def part_names(request: Request) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -14,9 +15,10 @@ class Proposal(Struct, frozen=True):
     prompt: str  # The prompt's id.
     old: str  # The text that it improves on.
     new: str
-    verdict: str
+    verdict: Literal["better", "unproven", "unchecked", "kept"]
     # The tests that it may break: cases that the search saw it fail, or did not run it on.
     traded: tuple[str, ...] = ()
+    holdout: tuple[str, ...] = ()
 
 
 def load(root: Path) -> list[Proposal]:

@@ -28,9 +28,10 @@ class Result(Struct, frozen=True, omit_defaults=True):
     statement: str | None = None
     passes: int | None = None  # Of `samples`, when it was accepted with repeats.
     samples: int = 1
-    prompts: tuple[str, ...] = ()  # As `text_path` takes them, relative to the test's folder.
+    prompts: tuple[str, ...] = ()  # Their ids, relative to the test's folder.
     model: str | None = None
     judge: str | None = None
+    holdout: bool = False  # The search that wrote the accepted text never saw this test.
 
     @property
     def passed(self) -> bool:

@@ -1,0 +1,203 @@
+"""Running a search on the collected tests, and keeping what it proposes."""
+
+import inspect
+import textwrap
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.models import keys, prices
+from pytest_promptopt.models.call import NO_MODEL, Answer, Message, Request
+from pytest_promptopt.models.client import Order
+from pytest_promptopt.outcomes import Job, Outcome
+from pytest_promptopt.prompts.proposals import Proposal
+from pytest_promptopt.reports import changes, terminal
+from pytest_promptopt.search import run
+from pytest_promptopt.search.interface import Case, Plan, Progress, Target
+from pytest_promptopt.search.splits import make_groups
+from pytest_promptopt.suite import applying
+from pytest_promptopt.suite.inventory import NO_TESTS, LivePrompt, Tracked
+from pytest_promptopt.suite.reach import Reach
+
+if TYPE_CHECKING:
+    from pytest_promptopt.suite.leader import Leader
+
+
+class Suite:
+    """The search's environment."""
+
+    def __init__(self, leader: "Leader", rewriter: str, reach: Reach) -> None:
+        self._leader = leader
+        self._rewriter = rewriter
+        self._reach = reach
+
+    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
+        return self._reach.run(jobs)
+
+    def reflect(
+        self, messages: list[Message], *, sample: int = 0, max_tokens: int | None = None
+    ) -> Future[Answer]:
+        leader, local = self._leader, self._rewriter.startswith("local/")
+        # A hosted model may spend any limit on hidden reasoning, and stops by itself.
+        params = {"max_tokens": max_tokens} if local and max_tokens else {}
+        endpoint = None if local else leader.settings.api_base
+        request = Request(self._rewriter, messages, params, endpoint, "reflection")
+        key = keys.key(leader.tracer.keys.digest(keys.without_secrets(request)), sample)
+        future: Future[Answer] = Future()
+
+        def call() -> None:
+            try:
+                future.set_result(leader.fetch(Order(request, key))[0])
+            except Exception as error:
+                future.set_exception(error)
+
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=call, daemon=True).start()  # Ctrl-C must not wait for it.
+        return future
+
+
+def search(leader: "Leader") -> list[Proposal]:
+    """Return the proposals that are fit to apply, and leave the summary with the leader."""
+    settings, display, name = leader.settings, leader.display, leader.settings.optimizer or ""
+    optimizer = _optimizer(leader.config, name)
+    tests = [test for test in leader.inventory.tests.values() if test.prompts]
+    if not tests:
+        raise PromptoptError(NO_TESTS)
+    prompts = sorted({prompt for test in tests for prompt in test.prompts}, key=lambda p: p.id)
+    targets = list(map(_target, prompts))
+    several = len(settings.models) > 1
+    cases = sorted((case_of(test, several) for test in tests), key=lambda case: case.id)
+    accepted = (leader.accepted.result(case.id) for case in cases)
+    model = next(iter(settings.models), None) or next((r.model for r in accepted if r), None)
+    rewriter = settings.reflection_model or model or NO_MODEL
+    teacher = rewriter if rewriter != (model or NO_MODEL) else None
+    plan = Plan(
+        settings.budget, settings.holdout, settings.seed, settings.optimizer_options, teacher
+    )
+    budget = run.check(name, optimizer, targets, cases, plan)
+    changing = [p for p, t in zip(prompts, targets, strict=True) if optimizer.changes(t)]
+    for prompt in changing:
+        prompt.source.check_writable()
+    if any(not prompt.declaration.options for prompt in changing):
+        if rewriter == NO_MODEL and not leader.provider.has_user_hooks:
+            raise PromptoptError(
+                "No model is set to rewrite the prompt. Pass --promptopt-model=NAME: a litellm "
+                "name such as openai/gpt-4o-mini, or local/... for one that needs no key."
+            )
+        leader.provider.needed_later = [rewriter]
+    names = ", ".join(prompt.name for prompt in changing)
+    display.say(f"promptopt: {name} on {names}, {len(cases):,} tests, up to {budget:,} rollouts")
+    display.say(_price_line(leader, model or rewriter, rewriter, targets, budget))
+
+    def on_progress(progress: Progress) -> None:
+        leader.runner.pool.on_wait = lambda: display.progress(
+            terminal.progress(progress, leader.spending())
+        )
+
+    on_progress(Progress(0, budget, 1, None, None))
+    suite = Suite(leader, rewriter, Reach(leader.runner, changing, tests))
+    try:
+        result = run.search(name, optimizer, targets, cases, suite, plan, on_progress)
+    finally:
+        leader.runner.pool.on_wait = lambda: None
+        display.clear_progress()
+    proposals = applying.keep(leader.config.rootpath, result, cases, settings.tolerance)
+    leader.searched = changes.from_search(
+        result,
+        leader.spending(),
+        next_command=leader.command("apply") if proposals else None,
+        tolerance=settings.tolerance,
+    )
+    display.count("rollouts", result.rollouts)
+    codes = pytest.ExitCode
+    if result.error or result.interrupted:
+        display.exit_code = codes.INTERRUPTED if result.interrupted else codes.TESTS_FAILED
+        return []
+    return proposals
+
+
+def _optimizer(config: pytest.Config, name: str) -> Any:
+    known = {
+        k: v for each in config.hook.pytest_promptopt_optimizers()[::-1] for k, v in each.items()
+    }
+    if name not in known:
+        raise PromptoptError(f"No optimizer is named {name!r}. Use one of: {', '.join(known)}.")
+    return known[name]
+
+
+def _target(prompt: LivePrompt) -> Target:
+    told, source = prompt.declaration, prompt.source
+    return Target(
+        prompt.id,
+        prompt.name,
+        source.text,
+        source.chat,
+        told.keep,
+        told.guidance,
+        told.max_chars,
+        told.options,
+    )
+
+
+def case_of(test: Tracked, several_models: bool) -> Case:
+    model = test.parameters.get("llm") if several_models else None
+    family = ""
+    if model:
+        family = test.id.removesuffix(f"[{model}]")
+        family = family.removesuffix(f"-{model}]") + "]" if family == test.id else family
+    return Case(
+        test.id,
+        tuple(prompt.id for prompt in test.prompts),
+        parametrized=bool(test.parameters.keys() - {"anyio_backend", model and "llm"}),
+        required=test.required,
+        split=test.split,
+        family=family,
+        source=_code(getattr(getattr(test.item, "function", None), "__code__", None)),
+    )
+
+
+@cache
+def _code(function: Any) -> str:
+    with suppress(OSError, TypeError):
+        code = textwrap.dedent(inspect.getsource(function))
+        # Its decorators may list the cases, the held-out ones too.
+        lines = code.splitlines(keepends=True)
+        start = next(n for n, line in enumerate(lines) if line.startswith(("def ", "async def ")))
+        return "".join(lines[start:])
+    return ""
+
+
+def _price_line(
+    leader: "Leader", model: str, rewriter: str, targets: Sequence[Target], budget: int
+) -> str:
+    settings = leader.settings
+    if settings.replay and not settings.live:
+        files = ", ".join(path.name for path in settings.replay)
+        leader.display.say(f"Replaying a recording of {model}: {files}")
+    if settings.offline:
+        return "Offline: no model is called, and nothing is spent."
+    prompt = sum(len(target.text) for target in targets) // 3
+    answers = prices.cost(model, budget * (2 * prompt + 200), budget * 150)
+    rewrites = prices.cost(rewriter, budget // 25 * (prompt + 2000), budget // 25 * (prompt + 500))
+    if answers is None or not prices.is_known(rewriter):
+        unknown = model if answers is None else rewriter
+        return f"The price of {unknown} is unknown; --promptopt-max-calls can cap the calls."
+    return (
+        f"Estimated cost: ${answers + (rewrites or 0):.2f}, for one short call a test. "
+        f"The cap is ${leader.client.budget.max_cost:g}."
+    )
+
+
+def held_out(leader: "Leader") -> set[str]:
+    several = len(leader.settings.models) > 1
+    cases = [case_of(test, several) for test in leader.inventory.tests.values()]
+    targets = list(map(_target, leader.inventory.prompts.values()))
+    groups = make_groups(targets, [case for case in cases if case.prompts], leader.settings.holdout)
+    marked = {case.id for case in cases if case.split == "holdout"}
+    return marked | {case.id for group in groups for case in group.holdout}
