@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from pytest_promptopt.cli.diff import review
-from pytest_promptopt.cli.project import find_root
 from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.prompts.project import find_root
 from pytest_promptopt.reports import markdown, terminal, write
 from pytest_promptopt.reports.summary import Summary
 

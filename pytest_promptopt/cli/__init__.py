@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pytest_promptopt import files
-from pytest_promptopt.cli.project import find_root
 from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.prompts.project import find_root
 from pytest_promptopt.reports import terminal, write
 from pytest_promptopt.reports.wording import count
 

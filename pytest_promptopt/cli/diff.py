@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pytest_promptopt.cli.git import Files, Repository
-from pytest_promptopt.cli.project import owner, prompt_id
 from pytest_promptopt.models.recordings import Damaged, parse_calls
 from pytest_promptopt.prompts import snapshots
+from pytest_promptopt.prompts.project import family, owner, prompt_id, prompts_of
 from pytest_promptopt.reports.changes import accepted_side, classify, prompt_names
 from pytest_promptopt.reports.summary import PromptChange, Side, Summary, TestChange
 from pytest_promptopt.reports.wording import count
@@ -41,14 +41,19 @@ def review(root: Path, base: str | None, head: str | None) -> Summary:
     new = _tests(new_files)
     if not old_files and not new_files:
         notes.append("Neither revision has snapshots. To make them: pytest --promptopt-accept")
+    prompts = tuple(_prompts(old_files, new_files))
+    changed = {prompt.id for prompt in prompts if prompt.changed}
     tests = []
     for test in sorted(old.keys() | new.keys()):
         before, after = (side[test].side if test in side else None for side in (old, new))
-        tests.append(TestChange(test, classify(before, after), before, after))
+        result = (new.get(test) or old[test]).result
+        unseen = result.holdout and not changed.isdisjoint(prompts_of(test, result))
+        change = classify(before, after)
+        tests.append(TestChange(test, change, before, after, unseen, family(test, result.model)))
     return Summary(
         kind="diff",
         ok=True,
-        prompts=tuple(_prompts(old_files, new_files)),
+        prompts=prompts,
         tests=tuple(tests),
         notes=(*notes, *_changes_of_model(old, new)),
         revisions=(start[:7] if start.startswith(base) else f"{base} at {start[:7]}", head),

@@ -5,9 +5,9 @@ import os
 import subprocess
 from pathlib import Path, PurePosixPath
 
-from pytest_promptopt.cli.project import is_snapshot
 from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.prompts import snapshots
+from pytest_promptopt.prompts.project import is_snapshot
 
 Files = dict[PurePosixPath, bytes]
 

@@ -2,44 +2,42 @@
 
 import ast
 import io
-from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path, PurePosixPath
 
 import pytest
 
-from pytest_promptopt.cli.project import find_snapshots, owner, prompt_id
 from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.models.recordings import format_calls, parse_calls
 from pytest_promptopt.prompts import snapshots
+from pytest_promptopt.prompts.project import family, find_snapshots, owner, prompt_id
+from pytest_promptopt.suite.selection import Selection
+
+_COLLECT_ALL = ("--collect-only", "-qq", "--maxfail=0")
 
 
-class _Census:
-    """A pytest plugin that sees each test as it is collected, before anything deselects it."""
-
+class _Census(Selection):
     def __init__(self) -> None:
-        self.tests: dict[Path, set[str]] = defaultdict(set)
-        self.whole: dict[Path, bool] = {}
+        super().__init__()
+        self.tests: dict[Path, set[str]] | None = None  # Of each file that was collected whole.
+        self.stopped = False
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        # A test with no cases today stands in for those that its missing data would give it.
-        if not item.name.endswith("[NOTSET]"):
-            self.tests[item.path].add(item.nodeid.partition("::")[2])
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.stopped = not excinfo.errisinstance(pytest.Session.Interrupted)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        report = yield
-        self.whole[collector.path] = report.passed and self.whole.get(collector.path, True)
-        return report
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.tests = {file: set() for file in self.whole_files(session.config)}
+        for item in self.items:
+            # pytest's stand-in for an empty list of cases, whose data may only be missing today.
+            if item.path in self.tests and "NOTSET" not in item.name:
+                self.tests[item.path].add(item.nodeid.partition("::")[2])
 
 
 def prune(root: Path, pytest_arguments: Sequence[str], *, dry_run: bool) -> Iterator[str]:
     paths = find_snapshots(root)
     tested = [root / owner(path) for path in paths if path.name == snapshots.RESULTS]
-    census = _collect([file for file in tested if file.exists()], pytest_arguments)
+    collected = _collect([file for file in tested if file.exists()], pytest_arguments)
     gone: list[str] = []
     edits: dict[Path, bytes | None] = {}  # None deletes the file.
     for path in paths:
@@ -47,10 +45,10 @@ def prune(root: Path, pytest_arguments: Sequence[str], *, dry_run: bool) -> Iter
         if path.suffix == ".txt" and _is_gone(path.stem, source):
             gone.append(prompt_id(path))
             edits[root / path] = None
-        elif path.name == snapshots.RESULTS and source.exists() and not census.whole.get(source):
+        elif path.name == snapshots.RESULTS and source.exists() and source not in collected:
             yield f"Kept all results of {owner(path)}: it was skipped, or failed to collect."
         elif path.name == snapshots.RESULTS:
-            names, changed = _without_gone_tests(root, path, census.tests[source])
+            names, changed = _without_gone_tests(root, path, collected.get(source, set()))
             gone += [f"{owner(path)}::{name}" for name in names]
             edits |= changed
     if not dry_run:
@@ -60,21 +58,24 @@ def prune(root: Path, pytest_arguments: Sequence[str], *, dry_run: bool) -> Iter
         yield "Nothing to prune."
 
 
-def _collect(files: list[Path], arguments: Sequence[str]) -> _Census:
+def _collect(files: list[Path], arguments: Sequence[str]) -> dict[Path, set[str]]:
+    if not files:
+        return {}
     census, said = _Census(), io.StringIO()
-    if files:
-        with redirect_stdout(said), redirect_stderr(said):
-            code = pytest.main(["--collect-only", "-qq", *arguments, *map(str, files)], [census])
-        if code == pytest.ExitCode.INTERNAL_ERROR or not census.whole:
-            raise PromptoptError(f"Nothing was pruned: pytest could not start.\n{said.getvalue()}")
-    return census
+    with redirect_stdout(said), redirect_stderr(said):
+        code = pytest.main([*arguments, *_COLLECT_ALL, *map(str, files)], [census])
+    # A test file that fails to import is an interruption too, but leaves the others whole.
+    if census.tests is None or census.stopped or code == pytest.ExitCode.INTERNAL_ERROR:
+        raise PromptoptError(f"Nothing was pruned: pytest could not collect.\n{said.getvalue()}")
+    return census.tests
 
 
 def _without_gone_tests(
     root: Path, path: PurePosixPath, collected: set[str]
 ) -> tuple[list[str], dict[Path, bytes | None]]:
     results = snapshots.parse_results(snapshots.read(root / path) or b"", path)
-    missing = results.keys() - collected
+    # A test may have been accepted on several models, given as flags that are absent now.
+    missing = {n for n, r in results.items() if collected.isdisjoint({n, family(n, r.model)})}
     # A function that gave no test but is still in the source may be defined on a condition.
     silent = set(map(_function, missing)) - set(map(_function, collected))
     dormant = {

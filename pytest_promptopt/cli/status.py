@@ -1,13 +1,12 @@
 """`promptopt status`: prompts, pending proposals and known failures, with no test run."""
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_promptopt.cli.project import find_snapshots, owner, prompt_id
 from pytest_promptopt.models.recordings import ACCEPT
 from pytest_promptopt.prompts import proposals, snapshots
+from pytest_promptopt.prompts.project import find_snapshots, owner, prompt_id, prompts_of
 from pytest_promptopt.reports import terminal
 from pytest_promptopt.reports.terminal import Line
 from pytest_promptopt.reports.wording import count
@@ -22,8 +21,8 @@ def lines(root: Path) -> Iterator[Line]:
             file = owner(path)
             results = snapshots.parse_results(snapshots.read(root / path) or b"", path)
             for name, result in results.items():
-                for prompt in result.prompts:
-                    passes[posixpath.normpath(f"{file.parent}/{prompt}")].append(result.passed)
+                for prompt in prompts_of(f"{file}::{name}", result):
+                    passes[prompt].append(result.passed)
                 if not result.passed:
                     failures.append(f"{file}::{name}")
 

@@ -32,6 +32,7 @@ class TestChange(Struct, frozen=True):
     old: Side | None
     new: Side | None
     holdout: bool = False
+    family: str = ""  # The id that its copies on other models share: they count as one case.
 
 
 class PromptChange(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """The first thing that a report says: how it ended, and whether the gain is real."""
 
+from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from pytest_promptopt.reports.summary import Summary
@@ -21,7 +22,9 @@ def verdicts(summary: Summary) -> list[Verdict]:
     if summary.search is None:
         return [_of_run(summary)]
     found = [_of_finding(summary, finding) for finding in summary.search.findings]
-    if not summary.ok:
+    if summary.kind != "search":
+        found.append(Verdict(*_of_run(summary)[:2]))
+    if summary.search.error or summary.search.interrupted:
         cause = summary.search.error or "It was interrupted. The same command resumes it for free."
         found.insert(0, Verdict("bad", "The search was cut short", cause))
     return found or [Verdict("unsure", "Nothing to search")]
@@ -45,16 +48,18 @@ def _of_run(summary: Summary) -> Verdict:
 def _accepted_against_new(summary: Summary) -> tuple[str, Comparison | None]:
     if not any(test.change in ("fixed", "broken") for test in summary.tests):
         return "", None
-    # It loads numpy, which a green gate must not wait for.
+    # A green gate must not wait for these.
+    from statistics import fmean
+
     from pytest_promptopt.search.statistics import ALPHA, compare
 
-    pairs = [
-        (test.holdout, test.old.status == "passed", test.new.status == "passed")
-        for test in summary.tests
-        if test.old and test.new and test.new.status != "error"
-    ]
-    unseen = [pair for pair in pairs if pair[0]]
-    _, before, after = zip(*(unseen or pairs), strict=True)
+    unseen = any(test.holdout for test in summary.tests)
+    cases = defaultdict(list)
+    for test in summary.tests:
+        if test.old and test.new and test.new.status != "error" and test.holdout == unseen:
+            passes = test.old.status == "passed", test.new.status == "passed"
+            cases[test.family or test.id].append(passes)
+    before, after = ([fmean(p[side] for p in case) for case in cases.values()] for side in (0, 1))
     paired = compare(before, after)
     if not unseen and not paired.wins + paired.losses:
         return "", None

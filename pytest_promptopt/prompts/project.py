@@ -1,6 +1,7 @@
 """Finding a project's snapshots without pytest, and whose they are."""
 
 import os
+import posixpath
 from pathlib import Path, PurePosixPath
 
 from pytest_promptopt import files
@@ -9,7 +10,7 @@ from pytest_promptopt.prompts import snapshots
 # What marks pytest's rootdir, and failing those the top of the checkout.
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml")
 _MARKS = (files.STATE, *_SETTINGS, "tox.ini", "setup.cfg", "setup.py", ".git")
-_NOT_SOURCE = ("build", "dist", "node_modules", "site-packages", "venv")
+_NOT_SOURCE = ("__pycache__", "node_modules", "site-packages")
 
 
 def find_root(start: Path) -> Path:
@@ -25,7 +26,7 @@ def is_snapshot(path: PurePosixPath) -> bool:
 def find_snapshots(root: Path) -> list[PurePosixPath]:
     found = []
     for folder, children, names in os.walk(root):
-        children[:] = [c for c in children if c not in _NOT_SOURCE and not c.startswith(".")]
+        children[:] = [c for c in children if c[0] != "." and c not in _NOT_SOURCE]
         if Path(folder).parent.name == snapshots.FOLDER:
             inside = PurePosixPath(Path(folder).relative_to(root).as_posix())
             found += [inside / name for name in names]
@@ -39,3 +40,16 @@ def owner(path: PurePosixPath) -> PurePosixPath:
 
 def prompt_id(text: PurePosixPath) -> str:
     return f"{owner(text)}::{text.stem}"
+
+
+def family(test: str, model: str | None) -> str:
+    """A test's id without the model, which is its last parameter when several are given."""
+    if test.endswith(f"-{model}]"):
+        return test.removesuffix(f"-{model}]") + "]"
+    return test.removesuffix(f"[{model}]")
+
+
+def prompts_of(test: str, result: snapshots.Result) -> list[str]:
+    """The ids of the prompts that a test was accepted with."""
+    folder = posixpath.dirname(test.partition("::")[0])
+    return [posixpath.normpath(posixpath.join(folder, prompt)) for prompt in result.prompts]
