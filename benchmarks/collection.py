@@ -48,7 +48,7 @@ def write_cases(folder, count):
             writer.writerows(rows)
     (folder / "cases.json").write_text(json.dumps(rows, indent=2))
     (folder / "cases.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    (folder / "cases.yaml").write_text(yaml.safe_dump(rows, default_style=None))
+    (folder / "cases.yaml").write_text(yaml.safe_dump(rows))
 
 
 def collect(folder, name, count):

@@ -64,9 +64,11 @@ def test_every_way_of_saving_gives_the_same_cases(load, name):
         ("a,b\n one ,\n#2,x\n", [{"a": " one ", "b": ""}, {"a": "#2", "b": "x"}]),
         ("Made:,May,\n\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
         ("Title\n\na,b\n1,\n2,\n", [{"a": "1", "b": ""}, {"a": "2", "b": ""}]),
+        ("# Source: mail\ntext\none\n", [{"text": "one"}]),
+        ("# of items,b\n1,2\n3,4", [{"# of items": "1", "b": "2"}, {"# of items": "3", "b": "4"}]),
         ("a,b\n" + "x" * 200_000 + ",1\n", [{"a": "x" * 200_000, "b": "1"}]),
     ],
-    ids=["one-column", "titled-column", "spaces", "note", "sparse", "long"],
+    ids=["one-column", "titled-column", "spaces", "note", "sparse", "comment", "hash", "long"],
 )
 def test_unusual_tables(load, content, rows):
     assert list(load("c.csv", content).values()) == rows

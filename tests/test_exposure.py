@@ -57,7 +57,7 @@ def test_copies_of_a_constant(pytester, source, code):
 def test_equal_strings_are_left_alone(pytester, source):
     pytester.makepyfile(
         other="MODE = 'concise'\nMODES = ['concise']",
-        chain="from bot import STYLE\nfrom other import MODE, MODES\nfrom bot import TWIN\nimport bot",
+        chain="import bot\nfrom bot import STYLE, TWIN\nfrom other import MODE, MODES",
     )
     chain = import_module("chain")
     with expose(source(attr="bot.STYLE"), "long"), expose(source(attr="bot.SYSTEM"), NEW):

@@ -152,6 +152,19 @@ def test_a_computed_constant_is_read_but_not_written(source, code, cause):
         found.check_writable()
 
 
+def test_the_default_of_a_pydantic_field(source):
+    code = 'from pydantic import BaseModel\nclass S(BaseModel):\n    s: str = "old"\nit = S()'
+    assert source({"bot.py": code}, attr="bot.it.s").edited("new").decode() == code.replace(
+        "old", "new"
+    )
+
+
+def test_an_enum_member_is_not_searched(source):
+    found = source({"bot.py": "import enum\nclass P(enum.StrEnum):\n    A = 'a'"}, attr="bot.P.A")
+    with pytest.raises(PromptoptError, match=r"Make bot\.P\.A a plain constant"):
+        found.check_writable()
+
+
 def test_an_installed_package_is_not_written(source):
     with pytest.raises(PromptoptError, match=r"installed package.*pip install -e"):
         source({}, attr="jinja2.defaults.BLOCK_START_STRING").check_writable()

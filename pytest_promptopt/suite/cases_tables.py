@@ -93,7 +93,9 @@ def _header(sample: list[Cells]) -> Cells:
             title = gaps[0] and len(sample[index + 1][1][0].split()) == 1 < len(cells[0].split())
         else:
             title = filled == 1 or (any(gaps) and filled < _names_after_gap(sample, index, gaps))
-        if not title and not re.match(r"#+ ?\w+ \w", cells[0]):
+        # "# of items" may be a column's name; a comment has spaces after its commas.
+        comment = re.match(r"#+ ?\S+ \S", cells[0]) and all(c[:1] in " " for c in cells[1:])
+        if not title and not comment:
             return sample[0] if index and _is_prose(sample[0], (line, cells)) else (line, cells)
     return sample[0]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_promptopt.errors import PromptoptError
 
-_MISSING = object()
+MISSING = object()
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Constant:
         value: Any = self.module
         for name in self.names:
             if isinstance(value, Mapping):
-                value = value.get(name, _MISSING)
+                value = value.get(name, MISSING)
             elif isinstance(value, list) and isinstance(name, int):
-                value = value[name] if name < len(value) else _MISSING
+                value = value[name] if name < len(value) else MISSING
             else:
-                value = getattr(value, str(name), _MISSING)
+                value = getattr(value, str(name), MISSING)
         return value
 
     @property
@@ -67,7 +67,7 @@ def find(attr: str) -> Constant:
             "The tests must be able to import it; see pytest's `pythonpath` setting."
         ) from None
     constant = Constant(module, tuple(names))
-    if constant.value is _MISSING:
+    if constant.value is MISSING:
         raise PromptoptError(
             f'attr="{attr}": {module.__name__} has no {".".join(names)}. Check the spelling.'
         )

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.prompts.sources import documents, python_file
-from pytest_promptopt.prompts.sources.constants import Constant
+from pytest_promptopt.prompts.sources.constants import MISSING, Constant
 
 
 def is_literal(constant: Constant) -> bool:
@@ -34,7 +34,9 @@ def uses(built: Constant, constant: Constant, hops: int = 5) -> bool:
 def origin(constant: Constant, hops: int = 20) -> Constant:
     """Follow imports, aliases and base classes to where the value is first assigned."""
     step = _step_back(constant) if hops else None
-    return origin(step, hops - 1) if step and step.value is constant.value else constant
+    # Pydantic takes a field's default out of its class.
+    same = step and (step.value is constant.value or step.value is MISSING)
+    return origin(step, hops - 1) if step and same else constant
 
 
 def _step_back(constant: Constant) -> Constant | None:
@@ -43,8 +45,8 @@ def _step_back(constant: Constant) -> Constant | None:
         return Constant(holder, (rest[-1],))
     if rest and not isinstance(holder, Mapping):
         bases = (holder if isinstance(holder, type) else type(holder)).__mro__
-        base = next((base for base in bases if rest[-1] in vars(base)), None)
-        if base and base.__module__ in sys.modules:
+        base = next((base for base in bases if rest[-1] in _declared(base)), None)
+        if base and base.__module__ in sys.modules and "<" not in base.__qualname__:
             step = Constant(sys.modules[base.__module__], (*base.__qualname__.split("."), rest[-1]))
             if step != constant:
                 return step
@@ -65,6 +67,10 @@ def _step_back(constant: Constant) -> Constant | None:
                     if step.value is constant.value:
                         return step
     return None
+
+
+def _declared(kind: type) -> set[str]:
+    return {*vars(kind), *vars(kind).get("__pydantic_fields__", ())}
 
 
 def _tree(constant: Constant) -> ast.Module:

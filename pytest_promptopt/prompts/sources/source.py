@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,11 @@ class Source:
                 f"The prompt '{self.name}' is in an installed package ({self.path}), where an "
                 "edit would be lost. Install the app with `pip install -e`, or put its source "
                 "folder in pytest's `pythonpath`."
+            )
+        if self.constant and isinstance(self.constant.value, Enum):
+            raise PromptoptError(
+                f"The prompt '{self.name}' is an enum's member, which cannot change while the "
+                f"app runs. Make {self.constant} a plain constant."
             )
         self._current(documents.read(self.path, MAX_FILE))
 
