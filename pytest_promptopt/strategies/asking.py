@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.models import intercept
 from pytest_promptopt.models.call import Message
+from pytest_promptopt.models.messages import plain
 from pytest_promptopt.models.reply import Reply
 
 Ask = Callable[..., Reply]
@@ -46,7 +47,7 @@ class Asker:
 def note(kind: str, **facts: Any) -> None:
     """Tell the running test, if any, something that optimizers and `promptopt export` can use."""
     if listener := intercept.current():
-        listener.notes.append({"kind": kind, **facts})
+        listener.notes.append(plain({"kind": kind, **facts}))
 
 
 def refuse(message: str) -> NoReturn:

@@ -68,7 +68,8 @@ def toolformer(
         raise BadReply(f"The reply made more than {_MAX_CALLS} tool calls.")
     if calls:
         gains = [_gain(ask, text, plain, *call) for call in calls] if mode == "sample" else []
-        note("tools", instruction=taught.instruction, question=text, working=working, gains=gains)
+        facts = {"instruction": taught.instruction, "question": text, "working": working}
+        note("tools", **facts, gains=gains, demos=str(demos) if isinstance(demos, str) else None)
     if calls and not plain[calls[-1][0] :].strip(" .\n"):  # It ended on a call: that result stands.
         plain = f"{plain[: calls[-1][0]]} {calls[-1][2]}"
     plain = re.sub(r"(?<=\S) {2,}", " ", plain).strip()

@@ -5,11 +5,13 @@ from pytest_promptopt.search.core import Optimizer, Search
 from pytest_promptopt.search.optimizers.choose import Choose
 from pytest_promptopt.search.optimizers.gepa import Gepa
 from pytest_promptopt.search.optimizers.protegi import Protegi
+from pytest_promptopt.search.optimizers.toolformer import Toolformer
 
 __all__ = ["BUILT_IN", "Candidate", "Optimizer", "Search"]
 
 BUILT_IN: dict[str, Optimizer] = {
     "gepa": Gepa(),
     "protegi": Protegi(),
+    "toolformer": Toolformer(),
     "choose": Choose(),
 }
