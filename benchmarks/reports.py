@@ -28,7 +28,7 @@ RUNS = 5
 
 
 def large_search(tests=5000, candidates=200):
-    """Prompts of 4,000 characters, replies of 400, and a third of the lines edited by each child."""
+    """Prompts of 4,000 characters and replies of 400. Each child rewrites a third of the lines."""
     rng = random.Random(0)
     vocabulary = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 8))) for _ in range(2000)]
 

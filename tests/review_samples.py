@@ -1,6 +1,4 @@
-"""Summaries and git checkouts for the tests of reports."""
-
-import subprocess
+"""Summaries for the tests of reports."""
 
 from msgspec.structs import replace
 
@@ -103,15 +101,3 @@ def awkward():
         notes=(AWKWARD,),
         next_command=AWKWARD,
     )
-
-
-def git(folder, *arguments, check=True):
-    settings = ("user.name=Test", "user.email=test@example.com", "commit.gpgsign=false")
-    command = ["git", *(f for setting in settings for f in ("-c", setting)), *arguments]
-    return subprocess.run(command, cwd=folder, check=check, capture_output=True, text=True)
-
-
-def commit(folder):
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "A change")
-    return git(folder, "rev-parse", "HEAD").stdout.strip()

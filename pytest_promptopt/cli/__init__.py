@@ -110,7 +110,7 @@ def _cache(options: argparse.Namespace, root: Path) -> None:
     from pytest_promptopt.models.cache import Cache
 
     with closing(Cache(root)) as cache:
-        held = f"{count(len(cache), 'cached call')} ({cache.size() / 1e6:.1f} MB)"
+        held = f"{count(len(cache), 'cached call')} ({cache.size() // 1000:,} kB)"
         if options.action == "clear":
             cache.clear()
         if cache.trouble:

@@ -42,6 +42,9 @@ def _of_run(summary: Summary) -> Verdict:
     tone: Tone = "bad" if not summary.ok else "unsure" if costly else "good"
     if summary.fresh:
         return Verdict(tone, title, _figures(summary.fresh, "freshly sampled test"), summary.fresh)
+    applied = [f"{prompt.name}: {prompt.verdict}" for prompt in summary.prompts if prompt.proposed]
+    if applied and summary.ok and not summary.search:
+        title += f" ({', '.join(applied)})"
     return Verdict(tone, title, *_accepted_against_new(summary))
 
 

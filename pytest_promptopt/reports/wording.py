@@ -34,8 +34,8 @@ def count(number: int, noun: str) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    if 0 < amount < 0.01:
-        return f"${float(f'{amount:.2g}'):.10f}".rstrip("0")
+    if 0 < amount < 0.1 and (digits := float(f"{amount:.2g}")) != round(amount, 2):
+        return f"${digits:.12f}".rstrip("0")
     return f"${amount:,.2f}"
 
 
@@ -76,7 +76,7 @@ def facts(summary: Summary) -> Iterator[str]:
             reasons = "; ".join(f"{why} ({n})" for why, n in finding.dropped.items())
             refused = count(sum(finding.dropped.values()), "rewrite")
             yield f"{prefix}Guards refused {refused}: {reasons}."
-        if finding.ending:
+        if finding.ending and not (search.error or search.interrupted):
             yield prefix + finding.ending
     candidates = sum(max(0, len(finding.tree) - 1) for finding in search.findings)
     yield (
@@ -91,14 +91,18 @@ def _usage(summary: Summary) -> Iterator[str]:
     if not pairs:
         return
     (old_calls, old_tokens, old_cost), (calls, tokens, cost) = map(_means, zip(*pairs, strict=True))
-    if old_tokens and tokens and round(old_tokens) != round(tokens):
-        growth = tokens / old_tokens - 1
-        yield f"Tokens a call went from {old_tokens:,.0f} to {tokens:,.0f} ({growth:+.0%})."
-    if old_cost and cost is not None and dollars(old_cost) != dollars(cost):
-        growth = cost / old_cost - 1
-        yield f"Cost a call went from {dollars(old_cost)} to {dollars(cost)} ({growth:+.0%})."
+    if old_tokens and tokens:
+        yield _moved("Tokens", f"{old_tokens:,.0f}", f"{tokens:,.0f}", tokens / old_tokens)
+    if old_cost and cost is not None:
+        yield _moved("Cost", dollars(old_cost), dollars(cost), cost / old_cost)
     if f"{old_calls:.1f}" != f"{calls:.1f}":
         yield f"Calls a test went from {old_calls:.1f} to {calls:.1f}."
+
+
+def _moved(what: str, old: str, new: str, ratio: float) -> str:
+    if old == new:
+        return f"{what} a call stayed at {new}."
+    return f"{what} a call went from {old} to {new} ({ratio - 1:+.0%})."
 
 
 def _means(sides: tuple[Side, ...]) -> tuple[float, float, float | None]:
