@@ -98,6 +98,7 @@ def test_yaml_has_only_the_types_of_json(load):
         ("c.json", '{"a": "b"}', "must hold a list of cases"),
         ("c.yaml", YAML + "- just text\n", "line 7: a case must have named values"),
         ("c.yaml", YAML + "- a: !include b\n", "line 7: .*!include"),
+        ("c.yaml", YAML + "- a: {{ b }}\n", "line 7: .* in quotes"),
         ("c.xlsx", "PK", "save the cases as one of .csv"),
     ],
 )

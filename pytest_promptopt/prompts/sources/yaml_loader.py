@@ -1,19 +1,21 @@
 """YAML in which `007`, `NO`, `12:30` and dates stay text: only JSON's spellings have a type.
 
-Values are built straight from the parser's events, four times faster than by PyYAML's loader.
+Values are built straight from the parser's events, several times faster than by PyYAML's loader.
 """
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TYPED = re.compile(r"null|Null|NULL|[tT]rue|TRUE|[fF]alse|FALSE|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-_ENDS = (yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.StreamEndEvent)
-_PADDING = (yaml.StreamStartEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent)
+_TYPED = re.compile(
+    r"|~|null|Null|NULL|[tT]rue|TRUE|[fF]alse|FALSE|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?"
+)
+_STRING = "tag:yaml.org,2002:str"
+_ENDS = {yaml.MappingEndEvent, yaml.SequenceEndEvent, yaml.StreamEndEvent}
+_PADDING = {yaml.StreamStartEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent}
 
 
 class Tagged:
@@ -40,21 +42,24 @@ class Stream:
         """Where each item of one of the file's lists or mappings starts."""
         return self._lines[id(collection)]
 
-    def _items(self) -> Iterator[tuple[int, Any]]:
+    def _sequence(self) -> list[Any]:
+        """Everything up to the end of a collection: of a mapping, keys and values in turn."""
+        values: list[Any] = []
+        lines = self._lines[id(values)] = []
         while (kind := type(event := self._next_event())) not in _ENDS:
             if kind not in _PADDING:
-                line = event.start_mark.line + 1
-                yield line, self._value(event, line)
+                lines.append(line := event.start_mark.line + 1)
+                text = kind is yaml.ScalarEvent and not (event.tag or event.anchor)
+                plain = text and (event.style or not _TYPED.fullmatch(event.value))
+                values.append(event.value if plain else self._value(event, line))
+        return values
 
     def _value(self, event: Any, line: int) -> Any:
         value: Any
         if type(event) is yaml.ScalarEvent:
             value = event.value
-            if not event.style and event.tag != "tag:yaml.org,2002:str":
-                if _TYPED.fullmatch(value):
-                    value = json.loads(value.lower())
-                elif value in ("", "~"):
-                    value = None
+            if not event.style and event.tag != _STRING and _TYPED.fullmatch(value):
+                value = json.loads(value.lower().strip("~") or "null")
         elif type(event) is yaml.AliasEvent:
             if event.anchor not in self._anchors:
                 raise ValueError(f"line {line}: *{event.anchor} names no anchor; put it in quotes")
@@ -69,23 +74,19 @@ class Stream:
             self._anchors[event.anchor] = value
         return value
 
-    def _sequence(self) -> list[Any]:
-        items = list(self._items())
-        values = [value for _, value in items]
-        self._lines[id(values)] = [line for line, _ in items]
-        return values
-
     def _mapping(self) -> dict[Any, Any]:
-        values: dict[Any, Any] = {}
-        lines = self._lines[id(values)] = []
-        items = self._items()
-        for (line, key), (_, value) in zip(items, items, strict=False):
-            if isinstance(key, dict | list):
-                raise ValueError(f"line {line}: put a value that starts with a bracket in quotes")
-            if key in values:
-                raise ValueError(f"line {line}: '{key}' is given twice")
-            values[key] = value
-            lines.append(line)
+        items = self._sequence()
+        keys, lines = items[::2], self._lines.pop(id(items))[::2]
+        try:
+            values = dict(zip(keys, items[1::2], strict=True))
+        except TypeError:
+            raise ValueError(
+                f"line {lines[0]}: put a value that starts with {{ in quotes"
+            ) from None
+        if len(values) < len(keys):
+            again = next(index for index, key in enumerate(keys) if key in keys[:index])
+            raise ValueError(f"line {lines[again]}: '{keys[again]}' is given twice")
+        self._lines[id(values)] = lines
         bases = values.pop("<<", [])
         for base in bases if isinstance(bases, list) else [bases]:
             if not isinstance(base, dict):
