@@ -152,7 +152,7 @@ def test_one_comment_follows_the_pull_request_from_red_to_green(job):
     job.comment()
     assert [job.comments[120]["body"], len(job.comments)] == [quoted, 122]
     pytest.LineMatcher(job.comments[121]["body"].splitlines()).fnmatch_lines(
-        ["## * 1 prompt changed", "+Route: refund crash", "### Broken (1)", "The gate passed."]
+        ["## * 1 prompt changed*", "+Route: refund crash", "### Broken (1)", "The gate passed."]
     )
     assert Path(job.context["steps.gate.outputs.reports"], "change.html").exists()
 

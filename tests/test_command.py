@@ -40,7 +40,7 @@ def test_diff_reviews_a_branch_from_where_it_left_main(project, promptopt):
                 "  tests/test_triage.py::test_route?crash?  'no idea' -> 'queue for crash'",
                 "Broken (1)",
                 "  tests/test_triage.py::test_route?login?  'queue for login' -> 'no idea'",
-                "1 prompt changed",
+                "1 prompt changed: no gain",
             ]
         )
         said.no_fnmatch_line("Removed*")
@@ -50,7 +50,7 @@ def test_diff_reviews_a_branch_from_where_it_left_main(project, promptopt):
 
 def test_diff_reads_the_working_tree_and_writes_each_format(project, promptopt):
     project.git("restore", "--source=trade", ".")
-    promptopt("diff", "--format", "markdown").fnmatch_lines(["## * 1 prompt changed"])
+    promptopt("diff", "--format", "markdown").fnmatch_lines(["## * 1 prompt changed: no gain"])
     promptopt("diff", "-o", "out/review.html")
     assert "<ins>crash</ins>" in (project.path / "out/review.html").read_text("utf-8")
 

@@ -46,7 +46,7 @@ def test_a_green_gate_is_one_line():
 @pytest.mark.parametrize(
     ("verdict", "holdout", "said"),
     [
-        ("unproven", Comparison(9, 0.3, 0.5, 2, 0, 0.25, (0, 0.4), 19), "About 19 more holdout*"),
+        ("unproven", Comparison(9, 0.3, 0.5, 2, 0, 0.25, (0, 0.4), 19), "* About 19 more holdout*"),
         ("unchecked", None, "No holdout checked it*"),
         ("kept", Comparison(9, 0.5, 0.3, 0, 2, 1, (-0.4, 0)), "The best candidate lost there*"),
     ],
@@ -59,7 +59,30 @@ def test_only_a_proven_gain_is_called_confirmed(verdict, holdout, said):
 
 def test_a_gain_with_no_holdout_says_how_far_to_trust_it():
     shown(many(fixed=2, same=5)).fnmatch_lines(["On 7 tests *", "That could be chance."])
-    shown(many(fixed=9, same=5)).fnmatch_lines(["If the prompt was tuned on these tests*"])
+    shown(many(fixed=9, same=5)).fnmatch_lines(["No holdout checked it*"])
+
+
+@pytest.mark.parametrize(
+    ("counts", "holdout", "word", "colour"),
+    [
+        ({"fixed": 9}, True, "better", "green"),
+        ({"fixed": 9}, False, "unchecked", "yellow"),
+        ({"fixed": 2}, True, "unproven", "yellow"),
+        ({"same": 9}, True, "no gain", "yellow"),
+        ({"fixed": 1, "broken": 2}, False, "worse", "yellow"),
+    ],
+)
+def test_a_diff_is_green_only_for_a_confirmed_gain(counts, holdout, word, colour):
+    gate = many(**counts)
+    tests = tuple(replace(test, holdout=holdout) for test in gate.tests)
+    lines = dict(terminal.lines(replace(gate, kind="diff", ok=True, tests=tests)))
+    assert lines[f"1 prompt changed: {word}"][colour]
+
+
+def test_one_case_on_several_models_counts_once():
+    gate = many(fixed=9)
+    tests = tuple(replace(test, family="one case") for test in gate.tests)
+    shown(replace(gate, tests=tests)).fnmatch_lines(["On 1 test *", "That could be chance."])
 
 
 def test_a_fall_in_score_shows_both_scores():

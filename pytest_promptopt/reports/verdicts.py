@@ -3,11 +3,17 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from pytest_promptopt.reports.summary import Summary
+from pytest_promptopt.reports.summary import Summary, TestChange
 from pytest_promptopt.reports.wording import count, names
 from pytest_promptopt.search.interface import Comparison, Finding
 
 Tone = Literal["good", "bad", "unsure"]
+
+_MEANINGS = {
+    "better": "The search never saw these cases, so the gain is confirmed.",
+    "unproven": "That could be chance.",
+    "unchecked": "No holdout checked it, so the gain may not carry over to new inputs.",
+}
 
 
 class Verdict(NamedTuple):
@@ -31,62 +37,70 @@ def verdicts(summary: Summary) -> list[Verdict]:
 
 
 def _of_run(summary: Summary) -> Verdict:
-    if summary.kind == "gate":
-        title = "The gate passed" if summary.ok else "The gate failed"
-    elif summary.kind == "accept":
-        title = "Accepted" if summary.ok else "Not accepted"
-    else:
-        changed = sum(prompt.changed for prompt in summary.prompts)
-        title = f"{count(changed, 'prompt')} changed" if changed else "No prompt changed"
     costly = any(test.change in ("broken", "removed") for test in summary.tests)
     tone: Tone = "bad" if not summary.ok else "unsure" if costly else "good"
+    title = _title(summary)
     if summary.fresh:
         return Verdict(tone, title, _figures(summary.fresh, "freshly sampled test"), summary.fresh)
+    unseen = any(test.holdout for test in summary.tests)
+    paired = _compare([test for test in summary.tests if test.holdout == unseen], always=unseen)
+    if paired is None:
+        return Verdict(tone, title)
+    word = _judge(paired, unseen)
+    said = [_figures(paired, "holdout case" if unseen else "test")]
+    if word in _MEANINGS:
+        said.append(_MEANINGS[word])
+    if summary.kind == "diff":
+        title, tone = f"{title}: {word}", tone if word == "better" else "unsure"
+    return Verdict(tone, title, "\n".join(said), paired)
+
+
+def _title(summary: Summary) -> str:
+    if summary.kind == "gate":
+        return "The gate passed" if summary.ok else "The gate failed"
+    if summary.kind == "diff":
+        changed = sum(prompt.changed for prompt in summary.prompts)
+        return f"{count(changed, 'prompt')} changed" if changed else "No prompt changed"
+    if not summary.ok:
+        return "Not accepted"
     applied = [f"{prompt.name}: {prompt.verdict}" for prompt in summary.prompts if prompt.proposed]
-    if applied and summary.ok and not summary.search:
-        title += f" ({', '.join(applied)})"
-    return Verdict(tone, title, *_accepted_against_new(summary))
+    return f"Accepted ({', '.join(applied)})" if applied and not summary.search else "Accepted"
 
 
-def _accepted_against_new(summary: Summary) -> tuple[str, Comparison | None]:
-    if not any(test.change in ("fixed", "broken") for test in summary.tests):
-        return "", None
+def _compare(tests: list[TestChange], *, always: bool) -> Comparison | None:
+    """Pass rates on the tests that have both sides. Unless `always`, None when none changed."""
+    cases = defaultdict(list)
+    for test in tests:
+        if test.old and test.new and test.new.status != "error":
+            passes = test.old.status == "passed", test.new.status == "passed"
+            cases[test.family or test.id].append(passes)
+    if not any(always or old != new for case in cases.values() for old, new in case):
+        return None
     # A green gate must not wait for these.
     from statistics import fmean
 
-    from pytest_promptopt.search.statistics import ALPHA, compare
+    from pytest_promptopt.search.statistics import compare
 
-    unseen = any(test.holdout for test in summary.tests)
-    cases = defaultdict(list)
-    for test in summary.tests:
-        if test.old and test.new and test.new.status != "error" and test.holdout == unseen:
-            passes = test.old.status == "passed", test.new.status == "passed"
-            cases[test.family or test.id].append(passes)
-    before, after = ([fmean(p[side] for p in case) for case in cases.values()] for side in (0, 1))
-    paired = compare(before, after)
-    if not unseen and not paired.wins + paired.losses:
-        return "", None
-    said = _figures(paired, "holdout case" if unseen else "test")
+    return compare(*([fmean(p[side] for p in case) for case in cases.values()] for side in (0, 1)))
+
+
+def _judge(paired: Comparison, unseen: bool) -> str:
+    from pytest_promptopt.search.statistics import ALPHA
+
     if paired.wins <= paired.losses:
-        return said, paired
+        return "no gain" if paired.wins == paired.losses else "worse"
     if paired.p > ALPHA:
-        return f"{said}\nThat could be chance.", paired
-    if unseen:
-        return f"{said}\nThe search never saw these cases, so the gain is confirmed.", paired
-    return f"{said}\nIf the prompt was tuned on these tests, expect less on new inputs.", paired
+        return "unproven"
+    return "better" if unseen else "unchecked"
 
 
 def _of_finding(summary: Summary, finding: Finding) -> Verdict:
     holdout = finding.holdout
     said = [_figures(holdout, "holdout case")] if holdout else []
-    if finding.verdict == "better":
-        said.append("The search never saw these cases, so the gain is confirmed.")
-    elif finding.verdict == "unproven":
-        said.append("That could be chance.")
+    if finding.verdict in _MEANINGS:
+        said.append(_MEANINGS[finding.verdict])
         if holdout and holdout.more_cases:
-            said.append(f"About {count(holdout.more_cases, 'more holdout case')} would settle it.")
-    elif finding.verdict == "unchecked":
-        said.append("No holdout checked it, so the gain may not carry over to new inputs.")
+            said[-1] += f" About {count(holdout.more_cases, 'more holdout case')} would settle it."
     elif holdout:
         said.append("The best candidate lost there, so there is no proposal.")
     else:
