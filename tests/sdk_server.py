@@ -1,7 +1,7 @@
 """A scripted provider on loopback that speaks OpenAI's and Anthropic's wire formats.
 
 It answers "billing" once the request mentions a LABEL, and otherwise chats. It calls the first tool
-that it is offered, and the model `rewriter` always proposes the same better prompt.
+that it is offered.
 """
 
 import base64
@@ -11,7 +11,6 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 CHATTER = "Thanks for writing!\nThat sounds like a billing\u2028matter, 請求."
-BETTER = "Reply with the LABEL only."
 ARGUMENTS = '{"city": "Oslo"}'
 NOW = 1798761600
 
@@ -154,8 +153,6 @@ class Handler(BaseHTTPRequestHandler):
         if "model" not in asked or not (api or ending == "embeddings"):
             return self.reply(200, '{"text": "not a model"}')
         text = "billing" if b"LABEL" in raw else CHATTER
-        if asked["model"] == "rewriter":
-            text = f"<prompt>{BETTER}</prompt>"
         tool = asked.get("tools") and b"sunny" not in raw
         body, events = (api or embeddings)(asked, text, tool, f"id{len(self.server.seen)}")
         if asked.get("stream"):

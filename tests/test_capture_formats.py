@@ -12,12 +12,12 @@ import httpx2
 import msgspec
 import openai
 import pytest
+from sdk_server import ARGUMENTS, CHATTER, NOW, Provider
 
 from pytest_promptopt.errors import BadReply, CallError, Transient
 from pytest_promptopt.models import capture, intercept
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Answer, message_text
 from pytest_promptopt.models.capture.keys import PLACEHOLDER
-from tests.sdk_server import ARGUMENTS, CHATTER, NOW, Provider
 
 KEY = "sk-secret-0123456789"
 SYSTEM = "Private instructions."

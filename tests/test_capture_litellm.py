@@ -3,9 +3,8 @@
 import asyncio
 
 import pytest
-
-from tests.sdk_server import CHATTER, Provider
-from tests.test_capture_formats import KEY, SYSTEM, USER, listening
+from sdk_server import CHATTER, Provider
+from test_capture_formats import KEY, SYSTEM, USER, listening
 
 MESSAGES = [{"role": "system", "content": SYSTEM}, *USER]
 

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from pytest_promptopt.errors import CallError, Transient
-from pytest_promptopt.models import faults
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Answer
 from pytest_promptopt.models.capture import keys, traffic
 from pytest_promptopt.models.capture.wire import Api, Json, Stream, parse_events
+from pytest_promptopt.models.faults import from_status, is_overflow
 from pytest_promptopt.models.recordings import ACCEPT
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -81,9 +81,9 @@ class Attempt:
     def _fault(self, status: int, detail: str, response: Any) -> Answer:
         if self.keyless and status in (401, 403):
             raise self._no_key()
-        if status != 429 and faults.is_overflow(detail):
+        if status != 429 and is_overflow(detail):
             return Answer("", CONTEXT_OVERFLOW)
-        raise faults.from_status(status, self._masked(detail), response.headers.get("retry-after"))
+        raise from_status(status, self._masked(detail), response.headers.get("retry-after"))
 
     def _no_key(self) -> CallError:
         name = keys.login(traffic.sdk(self.sent), [keys.PLACEHOLDER])

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 
 from pytest_promptopt.errors import BadReply, CallError
+from pytest_promptopt.models import intercept
 from pytest_promptopt.models.call import NO_MODEL, Request
 from pytest_promptopt.models.capture import chat, embeddings, messages, responses, traffic, wire
 from pytest_promptopt.models.capture.attempt import MALFORMED, Attempt, stored_body
 from pytest_promptopt.models.capture.wire import Api, Stream
-from pytest_promptopt.models.intercept import Listener
 
 _FORMATS: dict[str, tuple[Api, Stream | None]] = {
     "/chat/completions": (chat, chat),
@@ -25,7 +25,9 @@ _OVERFLOW = "The prompt is too long for this model's maximum context length. "
 
 
 class Exchange:
-    def __init__(self, httpx: ModuleType, sent: Any, listener: Listener, keyless: bool) -> None:
+    def __init__(
+        self, httpx: ModuleType, sent: Any, listener: intercept.Listener, keyless: bool
+    ) -> None:
         self.httpx, self.sent, self.listener, self.keyless = httpx, sent, listener, keyless
         self.endpoint = traffic.endpoint(sent.url)
         try:
