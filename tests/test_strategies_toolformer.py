@@ -38,7 +38,7 @@ def order(number: str):
     return repr(number)
 
 
-def area(width, height=1):
+async def area(width, height=1):
     return width * height
 
 
@@ -76,6 +76,14 @@ def test_a_reply_that_ends_on_a_call_gives_its_result():
 def test_endless_calls_fail_the_answer():
     with pytest.raises(BadReply, match="more than 8 tool calls"):
         strategies.toolformer(scripted("[calendar()]"), "q")
+
+
+def test_an_outage_in_a_tool_is_not_shown_to_the_model():
+    def down():
+        raise ConnectionError("no route")
+
+    with pytest.raises(ConnectionError, match="no route"):
+        strategies.toolformer(scripted("[down()]"), "q", tools=[down])
 
 
 def test_a_lambda_needs_a_name():

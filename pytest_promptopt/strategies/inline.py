@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import anyio
+
 from pytest_promptopt.errors import BadReply, PromptoptError
 from pytest_promptopt.models import intercept
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Message
@@ -124,8 +126,9 @@ def _run(tool: Tool, arguments: str) -> str:
     if takes_text and not keywords and [type(value) for value in values] != [str]:
         values = [arguments]
     try:
-        return str(tool(*values, **keywords))
-    except PromptoptError:
+        result = tool(*values, **keywords)
+        return str(anyio.run(lambda: result) if inspect.iscoroutine(result) else result)
+    except (AssertionError, ConnectionError, PromptoptError):  # Not the model's mistakes.
         raise
     except Exception as error:  # The model reads it, and may try another way.
         return f"error: {error}"

@@ -44,7 +44,12 @@ def run(reply: str) -> str:
     except monty.MontyCrashedError as error:
         cause = _OVER_A_LIMIT["TimeoutError"] if error.timed_out else "it crashed"
         raise BadReply(f"The program failed: {cause}.") from None
-    except (monty.MontyError, ValueError) as error:
+    except (
+        monty.MontySyntaxError,
+        monty.MontyRuntimeError,
+        monty.MontyConversionError,
+        ValueError,
+    ) as error:
         cause = _OVER_A_LIMIT.get(str(error).partition(":")[0], str(error)[:200])
         raise BadReply(f"The program failed: {cause}.") from None
     if not 0 < len(answer) <= _LONGEST:

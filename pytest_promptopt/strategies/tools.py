@@ -3,6 +3,7 @@
 import re
 from datetime import date
 
+from pytest_promptopt.errors import BadReply
 from pytest_promptopt.strategies import sandbox
 
 
@@ -12,7 +13,10 @@ def calculator(expression: str) -> str:
     arithmetic = arithmetic.replace("×", "*").replace("÷", "/").replace("^", "**")
     if not re.fullmatch(r"[-+*/%().\d ]+", arithmetic):
         raise ValueError("only numbers, + - * / and brackets are allowed")
-    return sandbox.run(arithmetic)
+    try:
+        return sandbox.run(arithmetic)
+    except BadReply as error:
+        raise ValueError(error) from None
 
 
 def calendar() -> str:
