@@ -8,14 +8,29 @@ if TYPE_CHECKING:
     from pytest_promptopt.models.llm import LLM
     from pytest_promptopt.models.reply import Reply
     from pytest_promptopt.prompts.text import Prompt
+    from pytest_promptopt.search.optimizers import Candidate, Optimizer, Search
     from pytest_promptopt.suite.cases import cases
     from pytest_promptopt.suite.declare import choice, prompt
 
-__all__ = ["LLM", "Prompt", "Reply", "cases", "choice", "prompt", "strategies"]
+__all__ = [
+    "LLM",
+    "Candidate",
+    "Optimizer",
+    "Prompt",
+    "Reply",
+    "Search",
+    "cases",
+    "choice",
+    "prompt",
+    "strategies",
+]
 
 # Imported on first use: production code needs no pytest, and an unused plugin costs nothing.
 _HOMES = {
     "LLM": "models.llm",
+    "Candidate": "search.optimizers",
+    "Optimizer": "search.optimizers",
+    "Search": "search.optimizers",
     "Prompt": "prompts.text",
     "Reply": "models.reply",
     "cases": "suite.cases",

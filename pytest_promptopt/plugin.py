@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Generator, Mapping
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -24,6 +25,13 @@ _STAND_IN_KEYS = pytest.StashKey[bool]()
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hookspecs)
+    internals.spare_from_rewriting(pluginmanager)
+    # After an in-process run, pytester unloads the modules that we imported late but leaves them
+    # on their packages, where `from package import module` would find the old copies.
+    for package in [module for name, module in sys.modules.items() if name.startswith(__package__)]:
+        for name, value in list(vars(package).items()):
+            if isinstance(value, ModuleType) and value.__name__ not in sys.modules:
+                delattr(package, name)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -47,7 +47,7 @@ class LLM:
         """
         __tracebackhide__ = True
         messages = [*to_messages(system or [], "system"), *to_messages(text_or_messages, "user")]
-        ask = partial(self._ask, model or self.model, params)
+        ask = partial(self._ask, str(model or self.model), params)
         if schema is None and not tools:
             return ask(messages)
         from pytest_promptopt.models import schemas, tool_loop

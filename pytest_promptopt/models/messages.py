@@ -13,7 +13,8 @@ def to_messages(given: str | Sequence[Mapping[str, Any]], role: str) -> list[Mes
     """Copy the messages. A content list may hold strings and paths of images beside API parts."""
     if isinstance(given, str):
         return [{"role": role, "content": str(given)}]
-    if not isinstance(given, Sequence) or not all(isinstance(m, Mapping) for m in given):
+    messages: Any = given
+    if not isinstance(messages, Sequence) or not all(isinstance(m, Mapping) for m in messages):
         raise TypeError(
             "Pass a text, or a list of messages such as {'role': 'user', 'content': ...}, "
             f"not {given!r:.80}"

@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pytest_promptopt.errors import PromptoptError
 from pytest_promptopt.models.call import Answer, Purpose
 
 FORMAT = 1
 ACCEPT = "pytest --promptopt-accept"
+# A large reply that many tests share, such as a fixture's embeddings, is written once a file.
+_LARGE = 2000
+_ELSEWHERE = Answer("", "see_other_line")
 
 
 class Damaged(PromptoptError):
@@ -57,12 +61,18 @@ def parse_calls(data: bytes, where: object, *, salvage: bool = False) -> list[Re
                     f"{where}, line {number}, is damaged or badly merged ({error}). "
                     f"Repair it: {ACCEPT}"
                 ) from None
+    if any(call.answer == _ELSEWHERE for call in calls):
+        answers = {call.key: call.answer for call in calls if call.answer != _ELSEWHERE}
+        return [replace(call, answer=answers[call.key]) for call in calls if call.key in answers]
     return calls
 
 
 def format_calls(calls: Iterable[Recorded]) -> bytes:
-    timeless = (
-        msgspec.structs.replace(call, answer=msgspec.structs.replace(call.answer, seconds=None))
-        for call in sorted(calls, key=lambda call: (call.test, call.step, call.key))
-    )
-    return msgspec.json.Encoder().encode_lines([_Header(FORMAT), *timeless])
+    lines: list[Struct] = [_Header(FORMAT)]
+    large: set[str] = set()
+    for call in sorted(calls, key=lambda call: (call.test, call.step, call.key)):
+        answer = _ELSEWHERE if call.key in large else replace(call.answer, seconds=None)
+        lines.append(replace(call, answer=answer))
+        if len(msgspec.json.encode(answer)) > _LARGE:
+            large.add(call.key)
+    return msgspec.json.Encoder().encode_lines(lines)

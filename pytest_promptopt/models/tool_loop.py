@@ -43,7 +43,7 @@ def converse(ask: Callable[..., Reply], messages: list[Message], tools: Sequence
     raise BadReply(f"The model was still calling tools after {MAX_STEPS} steps, with no answer.")
 
 
-def _describe(function: Callable[..., Any]) -> dict[str, Any]:
+def _describe(function: Any) -> dict[str, Any]:
     described = {
         "name": function.__name__,
         "description": inspect.getdoc(function) or "",

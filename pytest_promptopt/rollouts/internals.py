@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import pytest
+from _pytest.fixtures import FixtureFunctionDefinition
 from _pytest.runner import runtestprotocol
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,6 +38,20 @@ def our_fixtures(item: Any) -> set[str]:
 
 def marking(definition: pytest.FixtureDef[Any]) -> Any:
     return getattr(definition.func, _OURS, None)
+
+
+def marking_of_fixture(value: object) -> Any:
+    return vars(value).get(_OURS) if type(value) is FixtureFunctionDefinition else None
+
+
+def spare_from_rewriting(manager: pytest.PytestPluginManager) -> None:
+    """pytest would compile each of our modules anew on a fresh install, for asserts we lack."""
+    names: set[str] = getattr(manager.rewrite_hook, "_must_rewrite", set())
+    names -= {name for name in names if name.startswith("pytest_promptopt")}
+
+
+def add_to_last_line(reporter: Any, what: str, count: int) -> None:
+    reporter._add_stats(what, [None] * count)
 
 
 def base_temp(config: Any) -> str | None:

@@ -40,7 +40,7 @@ def agree(config: pytest.Config, used: bool) -> bool:
 
 
 def _any_node_is_used(config: pytest.Config) -> bool:
-    events = config.pluginmanager.getplugin("dsession").queue  # type: ignore[union-attr]
+    events = config.pluginmanager.getplugin("dsession").queue
     channel = config.stash[_NODES].channels[0]
     # A node that stops before it has collected says so only to xdist.
     while True:

@@ -11,14 +11,14 @@ import pytest
 from pytest_promptopt import files
 from pytest_promptopt.errors import CallError
 from pytest_promptopt.models.recordings import ACCEPT
-from pytest_promptopt.outcomes import Job, Outcome
-from pytest_promptopt.prompts import snapshots
+from pytest_promptopt.outcomes import Outcome
+from pytest_promptopt.prompts import project, snapshots
 from pytest_promptopt.reports import changes
 from pytest_promptopt.reports.summary import ModelRow, PromptChange, Side, Summary, TestChange
 from pytest_promptopt.reports.text import diff
 from pytest_promptopt.search.interface import Comparison
-from pytest_promptopt.suite.gate import is_replayed
-from pytest_promptopt.suite.inventory import absolute_id, listing
+from pytest_promptopt.suite.inventory import listing
+from pytest_promptopt.suite.results import Results
 
 if TYPE_CHECKING:
     from pytest_promptopt.suite.leader import Leader
@@ -29,21 +29,19 @@ class Conclusion:
         self._leader = leader
         self._settings = leader.settings
         self._accepted = leader.accepted
-        self._ran = {
-            t: c for t, c in sorted(leader.checked.items()) if c.outcome.status != "skipped"
-        }
-        self._changes = {test: checked.change for test, checked in self._ran.items()}
-        self._samples = {test: [checked.outcome] for test, checked in self._ran.items()}
+        self._results = results = Results(leader.checked)
+        self._ran, self._changes = results.ran, results.changes
+        self._held_out = {test for proposal in leader.proposals for test in proposal.holdout}
         self._removed: list[str] = []
         self._notes: list[str] = []
         self._fresh: Comparison | None = None
-        self._ok = not {"broken", "stale", "error"} & set(self._changes.values())
+        self._ok = not results.of("broken", "stale", "error")
 
     def summary(self, complete: bool) -> Summary:
         leader, settings = self._leader, self._settings
         prompts = self._prompts()
         trouble = None if complete else "The run stopped early."
-        if settings.fresh and complete and "error" not in self._changes.values():
+        if settings.fresh and complete and not self._results.of("error"):
             try:
                 self._weigh_fresh_replies()
             except CallError as error:
@@ -54,23 +52,17 @@ class Conclusion:
             self._fail_edited(prompts)
         if settings.traces:
             self._write_traces()
-        unsettled = {"new", "fixed", "stale"} & set(self._changes.values())
+        unsettled = self._results.of("new", "fixed", "stale")
         to_accept = any(p.changed for p in prompts) or (unsettled and not settings.fresh)
-        held_out = {test for proposal in leader.proposals for test in proposal.holdout}
-        tests = [
-            TestChange(test, change, self._old(test), changes.side(self._ran[test].outcome))
-            for test, change in self._changes.items()
-        ]
+        tests = [*map(self._test_change, self._ran)]
         tests += [TestChange(test, "removed", self._old(test), None) for test in self._removed]
-        if held_out:
-            tests = [msgspec.structs.replace(t, holdout=t.id in held_out) for t in tests]
         searched = leader.searched
         return Summary(
             kind="accept" if settings.accept else "gate",
             ok=self._ok and (settings.accept or not leader.session.testsfailed),
             prompts=tuple(prompts),
             tests=tuple(tests),
-            search=searched and searched.search,
+            search=searched.search if searched else None,
             fresh=self._fresh,
             models=self._models(),
             spending=leader.spending(),
@@ -78,9 +70,20 @@ class Conclusion:
             next_command=leader.command("accept") if to_accept and not settings.accept else None,
         )
 
+    def _test_change(self, test: str) -> TestChange:
+        checked = self._ran[test]
+        return TestChange(
+            test,
+            self._changes[test],
+            self._old(test),
+            changes.side(checked.outcome),
+            holdout=test in self._held_out,
+            family=project.family(test, checked.model) if len(self._settings.models) > 1 else "",
+        )
+
     def _old(self, test: str) -> Side | None:
         result = self._accepted.result(test)
-        return result and changes.accepted_side(result, self._accepted.calls_of(test))
+        return changes.accepted_side(result, self._accepted.calls_of(test)) if result else None
 
     def _prompts(self) -> list[PromptChange]:
         leader = self._leader
@@ -115,59 +118,25 @@ class Conclusion:
             self._fail(prompt.id, "\n".join([*lines, f"If that is intended: {ACCEPT}"]))
 
     def _was_accepted_with(self, test: str, prompt: str) -> bool:
-        result, file = self._accepted.result(test), test.partition("::")[0]
-        return bool(result and any(absolute_id(each, file) == prompt for each in result.prompts))
-
-    def _sample(self, tests: Sequence[str], number: int) -> list[Outcome]:
-        texts = self._leader.tracer.job.texts
-        return self._leader.runner.run([Job(test, texts, number) for test in tests])
+        result = self._accepted.result(test)
+        return result is not None and prompt in project.prompts_of(test, result)
 
     def _weigh_fresh_replies(self) -> None:
-        from pytest_promptopt.suite import noise
+        from pytest_promptopt.suite import fresh
 
-        tracked = self._leader.inventory.tests
-        asking = [test for test in self._ran if self._ran[test].outcome.calls and test in tracked]
-        for number in range(1, self._settings.repeat):
-            for test, outcome in zip(asking, self._sample(asking, number), strict=True):
-                self._samples[test].append(outcome)
-        samples = {test: self._samples[test] for test in asking}
-        results = {test: self._accepted.result(test) for test in asking}
-        # A test that only replays its recordings has had its exact verdict.
-        compared = {t: r for t, r in results.items() if r and not all(map(is_replayed, samples[t]))}
-        found = noise.weigh(compared, samples, self._sample, self._settings.tolerance)
-        self._fresh = found.change if compared else None
-        for test in asking:
-            if self._changes[test] == "flaky":
-                self._changes[test] = "known"
-        self._changes |= dict.fromkeys(found.flaky, "flaky") | dict.fromkeys(found.broken, "broken")
-        if self._settings.accept:
-            return
-        failing = [
-            t for t in asking if tracked[t].required and not all(s.passed for s in samples[t])
-        ]
-        if failing := [test for test in failing if samples[test][0].passed]:
-            self._fail("promptopt::required", f"Required, and failed a sample:{listing(failing)}")
-        if found.fell:
-            low, high = found.change.interval
-            self._fail(
-                "promptopt::fresh_replies",
-                f"Regression: the suite does worse on fresh replies than chance explains. It passes "
-                f"{found.change.after:.0%}, from {found.change.before:.0%} "
-                f"(95% interval of the change: {low:+.0%} to {high:+.0%}).",
-            )
-        for test in [] if found.fell else found.broken:
-            self._fail(
-                f"{test} (sampled again)",
-                "Regression: it passed when accepted, and now fails every time it is sampled.\n"
-                + self._ran[test].outcome.message,
-            )
+        found = fresh.weigh(self._leader, self._results)
+        self._fresh = found.change if found.change.cases else None
+        if not self._settings.accept:
+            for name, message in fresh.failures(self._leader, self._results, found):
+                self._fail(name, message)
 
     def _accept(self, trouble: str | None) -> None:
         from pytest_promptopt.suite.accepting import Acceptance
+        from pytest_promptopt.suite.refusals import refusal_of
 
         leader = self._leader
-        acceptance = Acceptance(leader, self._changes, self._samples)
-        refusal = trouble or acceptance.refusal()
+        acceptance = Acceptance(leader, self._results)
+        refusal = trouble or refusal_of(acceptance)
         self._ok = refusal is None
         if refusal is None:
             self._removed = acceptance.removed()
@@ -176,13 +145,13 @@ class Conclusion:
         else:
             self._notes.append(refusal)
             if not leader.session.testsfailed:
-                self._fail("promptopt::accept", f"Nothing was written. {refusal}")
+                self._fail("promptopt::accept", f"Nothing was written. {refusal.splitlines()[0]}")
 
     def _models(self) -> tuple[ModelRow, ...]:
         by_model = defaultdict(list)
         for test, checked in self._ran.items() if len(self._settings.models) > 1 else ():
             if checked.outcome.replies:
-                by_model[checked.model].append(self._samples[test])
+                by_model[checked.model].append(self._results.samples[test])
         return tuple(_row(model, tests) for model, tests in by_model.items())
 
     def _write_traces(self) -> None:

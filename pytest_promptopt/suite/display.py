@@ -9,6 +9,7 @@ import pytest
 
 from pytest_promptopt.reports import terminal
 from pytest_promptopt.reports.summary import Summary
+from pytest_promptopt.rollouts import internals
 from pytest_promptopt.suite.gate import IS_ERROR
 
 
@@ -48,7 +49,7 @@ class Display:
     def count(self, what: str, number: int) -> None:
         """Put a count in pytest's last line, which would else say that no tests ran."""
         if self._reporter and number:
-            self._reporter._add_stats(what, [None] * number)
+            internals.add_to_last_line(self._reporter, what, number)
 
     def fail(self, name: str, message: str) -> None:
         """Report a failure as a test's, so that JUnit and the exit code have it too."""

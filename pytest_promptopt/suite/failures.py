@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import json
-import linecache
 import re
 import socket
 import traceback
@@ -78,6 +77,11 @@ def fingerprint(error: BaseException, test_file: Path, root: Path) -> str:
     return digest([_statement(*place) for place in own[:1] + own[-1:]])
 
 
+def forget_sources() -> None:
+    _statement.cache_clear()
+    _statements.cache_clear()
+
+
 def digest(parts: list[str]) -> str:
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:8]
 
@@ -93,7 +97,7 @@ def _is_own(filename: str, test_file: Path, root: Path) -> bool:
 def _statement(filename: str, line: int) -> str:
     around = [n for n in _statements(filename) if n.lineno <= line <= (n.end_lineno or n.lineno)]
     if not around:
-        return linecache.getline(filename, line).strip()
+        return ""
     functions = [n for n in around if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
     code = _code(around[-1])
     scope = ast.walk(functions[-1]) if functions else iter(())
@@ -110,8 +114,8 @@ def _code(statement: ast.stmt) -> str:
 @cache
 def _statements(filename: str) -> list[ast.stmt]:
     try:
-        tree = ast.parse("".join(linecache.getlines(filename)))
-    except SyntaxError:
+        tree = ast.parse(Path(filename).read_bytes())
+    except (OSError, SyntaxError):
         return []
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 

@@ -79,7 +79,7 @@ class Follower(Role):
         return report
 
     def _roll_out(self, job: Job) -> Outcome:
-        if (test := self.inventory.tests.get(job.test)) is None:
+        if (test := self.inventory.find(job.test)) is None:
             message = (
                 "A second pytest process does not collect it. Give it an id that never varies."
             )

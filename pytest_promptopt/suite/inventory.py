@@ -54,6 +54,7 @@ class Inventory:
         self.tests: dict[str, Tracked] = {}
         self.by_item: dict[pytest.Item, Tracked] = {}
         self.file_id = cache(self._file_id)
+        self._items = session.items
         self._root = session.config.rootpath
         self._opened: dict[Declaration, LivePrompt] = {}
         self._names = dict(_declarations(session))
@@ -64,6 +65,13 @@ class Inventory:
 
     def id_of(self, item: pytest.Item) -> str:
         return f"{self.file_id(item.path)}::{item.nodeid.partition('::')[2]}"
+
+    def find(self, test: str) -> Tracked | None:
+        """Also one that asks for its fixtures only as it runs."""
+        if test in self.tests:
+            return self.tests[test]
+        items = (item for item in self._items if self.id_of(item) == test)
+        return next((self.track(item, []) for item in items), None)
 
     def markings(self, item: pytest.Item) -> list[object]:
         """Truthy if the test uses a model or a prompt. It holds the prompts' declarations."""
@@ -110,9 +118,8 @@ def _declarations(session: pytest.Session) -> Iterator[tuple[Declaration, str]]:
     modules = [plugin for plugin in plugins if isinstance(plugin, ModuleType)]
     for holder in filter(None, {*modules, *holders}):
         for name, value in vars(holder).items():
-            if type(value).__name__ == "FixtureFunctionDefinition":
-                if isinstance(declaration := vars(value).get("promptopt"), Declaration):
-                    yield declaration, name
+            if isinstance(declaration := internals.marking_of_fixture(value), Declaration):
+                yield declaration, name
 
 
 def _matches(test: str, glob: str) -> bool:
@@ -142,10 +149,6 @@ def _mark(test: Tracked, marker: pytest.Mark) -> None:
 def relative_id(prompt_id: str, test_file: str) -> str:
     """As results name a prompt, so that they hold wherever the root folder is."""
     return posixpath.relpath(prompt_id, posixpath.dirname(test_file) or ".")
-
-
-def absolute_id(relative: str, test_file: str) -> str:
-    return posixpath.normpath(posixpath.join(posixpath.dirname(test_file), relative))
 
 
 def listing(tests: Sequence[str], limit: int = 20) -> str:

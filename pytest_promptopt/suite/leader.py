@@ -73,6 +73,9 @@ class Leader(Role):
         stored = max(0, len(self.client.used) - budget.calls)
         return Spending(budget.calls, budget.cost, budget.unpriced, stored)
 
+    def is_required(self, test: str) -> bool:
+        return test in self.inventory.tests and self.inventory.tests[test].required
+
     def command(self, action: str) -> str:
         """The next command, with this run's own paths and models, which it needs too."""
         flags = self.config.option
@@ -93,8 +96,6 @@ class Leader(Role):
         if self.collection_failed and not self.config.option.continue_on_collection_errors:
             return self._run(Brief())  # pytest stops at once, and says why.
         self._load_recordings()
-        if (settings.optimizer or settings.accept) and not self.inventory.tests:
-            raise PromptoptError(NO_TESTS)
         if settings.optimizer or settings.apply:
             from pytest_promptopt.suite import applying, optimize
 
@@ -108,6 +109,8 @@ class Leader(Role):
 
     def end(self, *, complete: bool) -> None:
         summary = self.searched
+        if self.settings.accept and complete and not self.inventory.tests and not self.checked:
+            raise PromptoptError(NO_TESTS)
         if self.runs_tests and (self.checked or self.settings.reports):
             from pytest_promptopt.suite.conclusion import Conclusion
 
@@ -177,6 +180,6 @@ class Leader(Role):
         path = snapshots.folder_of(order.test.partition("::")[0]) / snapshots.CALLS
         cause = f"this test has no recorded reply in {path}"
         if differences:
-            nearest = " and ".join(min(differences, key=len))
-            cause = f"{path} is stale: this request differs from the recorded one in {nearest}"
+            nearest = min(differences, key=len)
+            cause = f"{path} is stale: the request differs in {' and '.join(nearest)}"
         return f"The run is offline, and {cause}.\nTo record it, run with a model: {ACCEPT}"

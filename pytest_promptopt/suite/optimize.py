@@ -16,6 +16,7 @@ from pytest_promptopt.models import keys, prices
 from pytest_promptopt.models.call import NO_MODEL, Answer, Message, Request
 from pytest_promptopt.models.client import Order
 from pytest_promptopt.outcomes import Job, Outcome
+from pytest_promptopt.prompts import project
 from pytest_promptopt.prompts.proposals import Proposal
 from pytest_promptopt.reports import changes, terminal
 from pytest_promptopt.search import run
@@ -147,17 +148,13 @@ def _target(prompt: LivePrompt) -> Target:
 
 def case_of(test: Tracked, several_models: bool) -> Case:
     model = test.parameters.get("llm") if several_models else None
-    family = ""
-    if model:
-        family = test.id.removesuffix(f"[{model}]")
-        family = family.removesuffix(f"-{model}]") + "]" if family == test.id else family
     return Case(
         test.id,
         tuple(prompt.id for prompt in test.prompts),
         parametrized=bool(test.parameters.keys() - {"anyio_backend", model and "llm"}),
         required=test.required,
         split=test.split,
-        family=family,
+        family=project.family(test.id, model) if model else "",
         source=_code(getattr(getattr(test.item, "function", None), "__code__", None)),
     )
 

@@ -16,7 +16,7 @@ MANY = 40  # or, where another prompt has one, since a pipeline may seldom take 
 
 
 class Reach:
-    """Replays early rollouts with an altered prompt, on stored replies, to see if anything moves."""
+    """Replays early rollouts with an altered prompt, for free, to see if anything moves."""
 
     def __init__(
         self, runner: Runner, prompts: Sequence[LivePrompt], tests: Sequence[Tracked]

@@ -45,7 +45,7 @@ def take(session: pytest.Session, *, stand_in_keys: bool) -> Iterator[Role]:
 
 
 def _skip_what_needs_a_key(role: Role) -> None:
-    """Our stand-in key must not wake a test that waits for a real one, and that we cannot replay."""
+    """Our stand-in key must not wake a test that needs a real one, and that we do not replay."""
     for item in role.session.items:
         for marker in () if item in role.inventory.by_item else list(item.iter_markers("skipif")):
             if "key" in (reason := str(marker.kwargs.get("reason", ""))).lower():

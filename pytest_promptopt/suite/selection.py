@@ -1,4 +1,4 @@
-"""What collection saw, so that accepting can tell a test that is gone from one that was left out."""
+"""What collection saw, so that accepting can tell a test that is gone from one left out."""
 
 from pathlib import Path
 

@@ -26,6 +26,7 @@ class Tracer:
     def __init__(
         self, settings: Settings, inventory: Inventory, accepted: Accepted, fetch: Fetch
     ) -> None:
+        failures.forget_sources()  # An earlier session may have run in this process.
         self.keys = Keys(settings.volatile)
         self.job = Job("")  # How the next test is to run; its `test` is not read.
         self.attempt: Attempt | None = None
