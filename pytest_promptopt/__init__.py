@@ -1,4 +1,7 @@
-"""Turn your pytest tests into the objective for your prompts."""
+"""Turn your pytest tests into the objective for your prompts.
+
+PYTEST_DONT_REWRITE
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

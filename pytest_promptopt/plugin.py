@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from pytest_promptopt.suite.tracer import Tracer
 
 _SKIPS_TESTS = pytest.StashKey[bool]()
-_STAND_IN_KEYS = pytest.StashKey[bool]()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -51,7 +50,6 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     for name, value in placeholders(root, [*(paths or [root]), *replays]).items():
         os.environ[name] = value
         early_config.add_cleanup(partial(os.environ.pop, name, None))  # type: ignore[arg-type]
-        early_config.stash[_STAND_IN_KEYS] = True
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -89,7 +87,7 @@ def pytest_runtestloop_around(session: pytest.Session) -> Generator[None, object
         return (yield)
     from pytest_promptopt.suite import roles
 
-    with roles.take(session, stand_in_keys=_STAND_IN_KEYS in config.stash) as role:
+    with roles.take(session) as role:
         config.stash[_SKIPS_TESTS] = not role.runs_tests
         return (yield)
 

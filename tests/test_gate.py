@@ -31,6 +31,10 @@ def test_accepted_tests_pass_with_no_model_and_no_cache(accepted):
     assert not (accepted.path / ".promptopt").exists()
 
 
+def test_runxfail_shows_why_a_known_failure_fails(accepted):
+    assert "assert 'unsure' == 'BRICK'" in output(accepted.run("--runxfail"))
+
+
 def test_an_edited_prompt_fails_with_the_diff_the_trade_and_the_command(accepted):
     accepted.write("naming.txt", "Name the thing. Know brick.")
     result = accepted.run("--junitxml=junit.xml")

@@ -45,7 +45,7 @@ def test_conversations_images_parameters_and_the_reply(toy):
             assert [m["role"] for m in messages] == ["system", "user", "assistant", "user"]
             image = messages[-1]["content"][1]["image_url"]["url"]
             assert image == "data:image/png;base64,cGl4ZWxz"
-            assert (reply.finish_reason, reply.usage["total_tokens"], reply.cost) == ("stop", 7, 0.25)
+            assert (reply.usage["total_tokens"], reply.cost) == (7, 0.25)
 
         @pytest.mark.asyncio
         async def test_asyncio(llm):

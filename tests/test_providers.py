@@ -189,7 +189,8 @@ def test_a_priced_search_states_its_estimate_and_keeps_under_the_cap(tickets):
 def test_production_code_needs_no_pytest_and_writes_nothing(server, tmp_path):
     program = (
         "import sys, pytest_promptopt as p;"
-        f"print(p.LLM('openai/task', api_base='{server.url}')('Ticket #1'), 'pytest' in sys.modules)"
+        f"llm = p.LLM('openai/task', api_base='{server.url}');"
+        "print(llm('Ticket #1'), 'pytest' in sys.modules)"
     )
     command = [sys.executable, "-W", "error", "-c", program]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

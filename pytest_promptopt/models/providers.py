@@ -105,6 +105,9 @@ def _answer(model: str, response: dict[str, Any]) -> Answer:
 
 
 def _litellm() -> Any:
+    # It warns about its own types as it loads more of itself, which fails calls under `-W error`.
+    warnings.filterwarnings("ignore", r"Items? .* on TypedDict class|Pydantic serializer warnings")
+    warnings.filterwarnings("ignore", module=r"litellm\b")
     with _importing:
         return _import_litellm()
 

@@ -110,9 +110,11 @@ class Gate:
         """Why this failure does not fail the run, if it does not."""
         if attempt.test.required or outcome.status != "failed":
             return None
+        if attempt.test.item.config.option.runxfail:
+            return None
         change = self._change(attempt, outcome)
         if change == "known":
-            return "known failure"
+            return "known failure (--runxfail shows why)"
         if change == "flaky":
             return "failed on a fresh reply, which may be noise"
         if self._settings.accept and (change != "broken" or self._may_break(attempt)):

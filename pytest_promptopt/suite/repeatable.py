@@ -46,8 +46,9 @@ def _advice(run: Acceptance, fault: str, spots: dict[str, volatile.Spot]) -> str
     ini = run.leader.config.inipath
     value = f"['{pattern}']" if ini and ini.suffix == ".toml" else pattern
     where = "the patterns in " * bool(run.leader.settings.volatile)
+    where += ini.name if ini else "pytest.ini"
     return (
         f"A request of {test} {fault} ({spots[test].example}), so its recording "
-        f"could not be replayed. Add this to {where}{ini.name if ini else 'pytest.ini'}, and accept again:\n"
+        f"could not be replayed. Add this to {where}, and accept again:\n"
         f"promptopt_volatile = {value}"
     )

@@ -1,18 +1,20 @@
 """A process's part in a run: the leader owns the client and the files, and followers run tests."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.models.capture.keys import PLACEHOLDER
 from pytest_promptopt.rollouts import nodes
 from pytest_promptopt.rollouts.link import Link
 from pytest_promptopt.suite.role import Role
 
 
 @contextmanager
-def take(session: pytest.Session, *, stand_in_keys: bool) -> Iterator[Role]:
+def take(session: pytest.Session) -> Iterator[Role]:
     """Surround pytest's loop over the tests."""
     config = session.config
     link = config.pluginmanager.get_plugin("promptopt-link")
@@ -29,7 +31,7 @@ def take(session: pytest.Session, *, stand_in_keys: bool) -> Iterator[Role]:
                 from pytest_promptopt.suite.leader import Leader
 
                 role = Leader(session, cleanup)
-            if stand_in_keys:
+            if PLACEHOLDER in os.environ.values():
                 _skip_what_needs_a_key(role)
             role.begin()
             try:

@@ -1,12 +1,11 @@
 """Finding requests whose recordings would be useless tomorrow, and the pattern that mends them."""
 
-import os
 import re
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any, NamedTuple
 
 from pytest_promptopt.models.call import Request
@@ -96,13 +95,18 @@ def difference(first: str, second: str) -> Spot:
 def pattern(spots: Sequence[Spot]) -> str:
     """Tied to the words that surround it in every test, lest it mask what tells cases apart."""
     alike = [spot for spot in spots if spot.shape == spots[0].shape]
-    shared = os.path.commonprefix([spot.before[::-1] for spot in alike])[::-1]
+    shared = _shared_start([spot.before[::-1] for spot in alike])[::-1]
     if words := re.search(r"(?:[^\W\d]+ )?[^\W\d]{1,20}[^\w\n]{0,3}\Z", shared[-40:]):
         return _escape(words[0]) + spots[0].shape
     start = "" if any(spot.before for spot in alike) else "^"
-    following = os.path.commonprefix([spot.after for spot in alike]).partition("\n")[0][:12]
+    following = _shared_start([spot.after for spot in alike]).partition("\n")[0][:12]
     end = f"(?={_escape(following)})" if following else "$" * all(not s.after for s in alike)
     return start + spots[0].shape + end
+
+
+def _shared_start(texts: Sequence[str]) -> str:
+    same = takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))
+    return "".join(column[0] for column in same)
 
 
 def _escape(text: str) -> str:
