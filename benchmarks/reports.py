@@ -107,6 +107,14 @@ def time_page(browser, path):
     print(f"open the page and apply a filter: {seconds(open_and_filter)}")
     print(f"a key typed in its search: {seconds(search)}")
 
+    # Unlike the clock, this does not depend on what else the machine is doing.
+    page = browser.new_page()
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+    open_and_filter()
+    metrics = {m["name"]: m["value"] for m in devtools.send("Performance.getMetrics")["metrics"]}
+    print(f"the tab's processor time to open and filter: {metrics['ProcessTime']:.3f} s")
+
 
 def run(project, *command):
     subprocess.run(command, cwd=project, check=True, stdout=subprocess.DEVNULL)

@@ -31,6 +31,7 @@ def node(number, parents, text, **fields):
 def searched(**fields):
     """A search that fixed one test and broke another."""
     longer = {"tokens": 150, "cost": 0.002}
+    prompted_by = {"shown": ("t[crash]",), "failures": ("expected support",)}
     finding = Finding(
         targets=(Target(PROMPT, "triage", OLD),),
         proposed={PROMPT: NEW},
@@ -41,7 +42,7 @@ def searched(**fields):
             "t[refund]": outcome("failed", "Sure!"),
             "t[login]": outcome("passed", "support"),
             "t[invoice]": outcome("passed", "billing"),
-            "t[crash]": outcome("failed", "Oh no", message="expected support"),
+            "t[crash]": outcome("failed", "Oh no"),
         },
         after={
             "t[refund]": outcome("passed", "billing", **longer),
@@ -51,7 +52,7 @@ def searched(**fields):
         tests=5,
         tree=(
             node(0, (), OLD, reason="the current text"),
-            node(1, (0,), "Route it.\n", kept=False, reason="lost its race", shown=("t[crash]",)),
+            node(1, (0,), "Route it.\n", kept=False, reason="lost its race", **prompted_by),
             node(2, (0,), NEW, quality=0.8, reason="proposed"),
         ),
         winner=2,
