@@ -2,6 +2,7 @@
 
 from pytest_promptopt.search.candidates import Candidate
 from pytest_promptopt.search.core import Optimizer, Search
+from pytest_promptopt.search.optimizers.bootstrap import Bootstrap
 from pytest_promptopt.search.optimizers.choose import Choose
 from pytest_promptopt.search.optimizers.gepa import Gepa
 from pytest_promptopt.search.optimizers.protegi import Protegi
@@ -12,6 +13,7 @@ __all__ = ["BUILT_IN", "Candidate", "Optimizer", "Search"]
 BUILT_IN: dict[str, Optimizer] = {
     "gepa": Gepa(),
     "protegi": Protegi(),
+    "bootstrap": Bootstrap(),
     "toolformer": Toolformer(),
     "choose": Choose(),
 }

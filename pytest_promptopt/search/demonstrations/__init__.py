@@ -1,0 +1,1 @@
+"""Inputs and right replies from the tests, written into the prompt itself."""

@@ -1,0 +1,159 @@
+"""Finding demonstrations in the training tests, and making candidates that show them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pytest_promptopt.outcomes import Job, Outcome
+from pytest_promptopt.search import evidence, guards
+from pytest_promptopt.search.candidates import Candidate, value
+from pytest_promptopt.search.core import Search
+from pytest_promptopt.search.demonstrations import inputs, layout
+from pytest_promptopt.search.demonstrations.escaping import Escaper
+
+NONE_FOUND = (
+    "No test gave a demonstration. That takes two training tests that are not required, and one "
+    "that passes or fails on `reply == expected`, with a request of plain text that fits in "
+    "max_chars. Name a stronger --promptopt-reflection-model as the teacher, or try gepa."
+)
+_BATCH = 8  # Tests.
+
+
+class Demonstration(NamedTuple):
+    test: str
+    prompt: str
+    input: str  # Escaped for that prompt, as is the reply.
+    reply: str
+    value: float
+
+
+class Stock:
+    def __init__(self, search: Search) -> None:
+        self.found: list[Demonstration] = []
+        self._search = search
+        self._escaper = Escaper(search)
+        # The author's texts, without an earlier search's demonstrations.
+        self.base = self.candidate(search.start, [], origin="no demonstrations")
+
+    def gather(self, wanted: int, rollouts: int) -> None:
+        """Run tests until each prompt has `wanted` demonstrations, or `rollouts` are spent."""
+        search, base = self._search, self.base
+        floor, teacher = search.left - rollouts, search.teacher
+        # Races start at the other end, since a candidate gets no credit for a test it quotes.
+        tests = sorted(search.tests[::-1], key=lambda test: test not in base.outcomes)
+        while tests and (tests[0] in base.outcomes or search.left > floor):
+            counts = Counter(found.prompt for found in self.found)
+            if min(counts[target.id] for target in search.targets) >= wanted:
+                break
+            size = min(_BATCH, max(1, search.left - floor))
+            batch, tests = tests[:size], tests[size:]
+            search.run({base: batch})
+            jobs = {t: Job(t, base.texts) for t in batch if t in search.cases}
+            own = {t: self.take(job, base.outcomes[t]) for t, job in jobs.items()}
+            hard = [t for t in jobs if base.fails(t) and len(own[t]) < len(self._prompts(t))]
+            if teacher and (hard := hard[: max(0, search.left - floor)]):
+                lessons = [replace(jobs[test], model=teacher) for test in hard]
+                outcomes = search.probe(lessons)
+                for job, outcome in zip(lessons, outcomes, strict=True):
+                    own[job.test] = self.take(job, outcome) if outcome.passed else own[job.test]
+                if all(call.request.model != teacher for o in outcomes for call in o.calls):
+                    teacher = None  # The app calls its own SDK, where no teacher can step in.
+            self.found += [found for test in jobs for found in own[test]]
+
+    def take(self, job: Job, outcome: Outcome) -> list[Demonstration]:
+        """A demonstration for each prompt if the test passed, or one from the value it expected."""
+        search, calls = self._search, evidence.task_calls(outcome)
+        if search.cases[job.test].required:  # It must pass without being shown the answer.
+            return []
+        if not outcome.passed:
+            if not outcome.expected or not calls:
+                return []
+            forced = {calls[-1].key: outcome.expected}
+            [labelled] = search.probe([replace(job, forced=forced, stored_only=True)])
+            # Whether a further call finds a stored reply would depend on the cache.
+            if not labelled.passed or len(labelled.calls) > len(outcome.calls):
+                return []
+            outcome, calls = labelled, evidence.task_calls(labelled)[-1:]
+        texts = search.start.texts | job.texts
+        found = []
+        for prompt in self._prompts(job.test):
+            own = [c for c in evidence.calls_of(outcome, texts, prompt) if c in calls]
+            if own := list(filter(inputs.is_plain, own)):
+                call = own[-1]
+                calls.remove(call)  # Where two prompts make one request, one shows it.
+                others = self.base.outcomes.values()
+                peers = [c for o in others for c in evidence.calls_of(o, self.base.texts, prompt)]
+                peers = [call, *filter(inputs.is_plain, peers)]
+                as_turn = layout.is_chat(texts[prompt])
+                asked = inputs.input_of(call, texts.values(), peers, as_turn=as_turn)
+                assert call.answer
+                pair = [self._escaper.escape(c, prompt, job) for c in (asked, call.answer.text)]
+                if pair[0] and pair[1]:
+                    found.append(Demonstration(job.test, prompt, pair[0], pair[1], value(outcome)))
+        return [one for one in found if self._fitting(self.base.texts[one.prompt], [one])]
+
+    def draw(self, size: int) -> list[Demonstration]:
+        """Up to `size` for each prompt, at random from the better half, with varied replies."""
+        random, drawn = self._search.random, list[Demonstration]()
+        for target in self._search.targets:
+            own = [found for found in self.found if found.prompt == target.id]
+            least = median_low([found.value for found in own] or [0])
+            own = [found for found in random.sample(own, len(own)) if found.value >= least]
+            repeats: Counter[str] = Counter()
+            places = {}
+            for found in own:
+                repeats[found.reply] += 1
+                places[found] = repeats[found.reply], all(d.test != found.test for d in drawn)
+            chosen = sorted(own, key=places.__getitem__)[:size]
+            drawn += random.sample(chosen, len(chosen))
+        return drawn
+
+    def candidate(
+        self,
+        parent: Candidate,
+        demonstrations: Sequence[Demonstration],
+        *,
+        origin: str,
+        texts: Mapping[str, str] | None = None,
+    ) -> Candidate:
+        """The parent, or else `texts`, showing as many of these as fit. It may exist already."""
+        search, texts = self._search, parent.texts | dict(texts or {})
+        # At least half of the tests are left to judge it by.
+        allowed = list(dict.fromkeys(map(self._family, (d.test for d in demonstrations))))
+        allowed = allowed[: len(set(map(self._family, search.tests))) // 2]
+        quoted = set()
+        for target in search.targets:
+            own = [d for d in demonstrations if d.prompt == target.id]
+            own = self._fitting(
+                texts[target.id], [d for d in own if self._family(d.test) in allowed]
+            )
+            texts[target.id] = _written(texts[target.id], own)
+            quoted |= {self._family(d.test) for d in own}
+        tests = sorted(test for test in search.tests if self._family(test) in quoted)
+        added = search.add(texts, parent, origin=origin, demonstrations=tests)
+        return added or next(known for known in search.candidates if known.texts == texts)
+
+    def _fitting(self, text: str, demonstrations: list[Demonstration]) -> list[Demonstration]:
+        """Those that keep one prompt under its length cap, less any that repeats an input."""
+        kept: list[Demonstration] = []
+        for one in demonstrations:
+            [target] = (t for t in self._search.targets if t.id == one.prompt)
+            cap = guards.length_cap(replace(target, text=layout.without(target.text)))
+            if all(one.input != k.input for k in kept) and len(_written(text, [*kept, one])) <= cap:
+                kept.append(one)
+        return kept
+
+    def _prompts(self, test: str) -> list[str]:
+        """Lists of messages first, since models follow turns better than a block of text."""
+        own = [t for t in self._search.targets if t.id in self._search.cases[test].prompts]
+        return [target.id for target in sorted(own, key=lambda target: not target.chat)]
+
+    def _family(self, test: str) -> str:
+        return self._search.cases[test].family or test
+
+
+def _written(text: str, demonstrations: Sequence[Demonstration]) -> str:
+    return layout.write(text, [(one.input, one.reply) for one in demonstrations])
