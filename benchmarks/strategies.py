@@ -29,7 +29,7 @@ from pytest_promptopt.strategies.solving import STYLES
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 MAX_TOKENS = 160
-TRAINING, FULL, SHORT, SAMPLED = 24, 100, 30, 20  # Rows.
+TRAINING, FULL, SHORT, SAMPLED = 24, 100, 20, 10  # Rows.
 WORKED = STYLES[1:]
 
 SUITE = """
@@ -140,7 +140,7 @@ class Benchmark:
             ),
             "vote of 3 programs": (SAMPLED, lambda: sampled),
             "rerank of 3 programs": (SAMPLED, lambda: partial(sampled, rerank=reward())),
-            "toolformer": (SAMPLED, lambda: tools),
+            "toolformer": (SHORT, lambda: tools),
             "toolformer, optimized": (SAMPLED, lambda: partial(tools, demos=self.tool_demos())),
             "uag, first draft": (SAMPLED, lambda: first_draft),
             "uag": (SAMPLED, guided),
