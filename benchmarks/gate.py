@@ -78,7 +78,8 @@ class Route(dspy.Module):
 
 cases = json.load(open("cases.json")).items()
 rows = [dspy.Example(ticket=t, queue=q).with_inputs("ticket") for t, q in cases]
-assert dspy.Evaluate(devset=rows, metric=lambda row, reply: reply == row.queue)(Route()).score == 100
+evaluate = dspy.Evaluate(devset=rows, metric=lambda row, reply: reply == row.queue)
+assert evaluate(Route()).score == 100
 """
 
 

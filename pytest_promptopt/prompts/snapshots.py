@@ -1,11 +1,11 @@
 """The committed files under `__prompts__`: accepted texts, and how each test did with them."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import msgspec
+import tomli  # Compiled, and three times as fast as tomllib: the gate reads every result.
 from msgspec import Struct
 
 from pytest_promptopt import files
@@ -61,7 +61,7 @@ def parse_text(data: bytes) -> str:
 def parse_results(data: bytes, where: object) -> dict[str, Result]:
     """Results by test name: a test's id without its file."""
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
+        document = tomli.loads(data.decode("utf-8-sig"))
         check_format(document.get("format"), where)
         return msgspec.convert(document, _ResultsFile).tests
     except ValueError as error:
@@ -75,7 +75,7 @@ def salvage_results(data: bytes) -> dict[str, Result]:
     results: dict[str, Result] = {}
     for line in parse_text(data).split("\n"):
         try:
-            found = msgspec.convert(tomllib.loads(line), dict[str, Result])
+            found = msgspec.convert(tomli.loads(line), dict[str, Result])
         except ValueError:
             continue
         results |= {n: r for n, r in found.items() if r.passed or n not in results}
