@@ -25,6 +25,7 @@ class Candidate:
     demonstrations: tuple[str, ...] = ()  # The tests that it quotes, and gets no credit for.
     born: int = 0  # Rollouts spent by then.
     dropped: str = ""  # Why it can no longer be proposed.
+    broke: bool = False  # It was dropped for a protected training test, and might be mended.
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # By training test.
     values: dict[str, float] = field(default_factory=dict)  # Of the outcomes that count.
 

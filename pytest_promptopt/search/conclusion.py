@@ -173,6 +173,7 @@ class Conclusion:
             texts=candidate.texts,
             origin=candidate.origin,
             shown=candidate.shown,
+            failures=tuple(_message(candidate.parents[0], test) for test in candidate.shown),
             kept=not candidate.number or bool(candidate.values and not candidate.dropped),
             reason=reason,
             quality=self.pool.estimates.quality[candidate.number] if candidate.values else None,
@@ -181,6 +182,10 @@ class Conclusion:
             cost=sum(costs) / len(runs) if costs and len(costs) == len(answers) else None,
             tokens=sum(a.input_tokens + a.output_tokens for a in answers) / (len(runs) or 1),
         )
+
+
+def _message(candidate: Candidate, test: str) -> str:
+    return candidate.outcomes[test].message if test in candidate.outcomes else ""
 
 
 def _compare(

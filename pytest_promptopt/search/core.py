@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from pytest_promptopt.models.call import Answer
 from pytest_promptopt.outcomes import Job, Outcome
-from pytest_promptopt.search import evidence, guards, racing, rewriting
+from pytest_promptopt.search import evidence, guards, merging, racing, rewriting
 from pytest_promptopt.search.candidates import Candidate
 from pytest_promptopt.search.guards import Refusal
 from pytest_promptopt.search.interface import Case, Target
@@ -52,6 +52,7 @@ class Search:
         self.tests: Sequence[str] = pool.tests  # Shuffled. One that is skipped today drops out.
         self.cases: Mapping[str, Case] = pool.cases
         self.random = pool.random
+        self.rewrites = 0  # How many have been started.
         self.refused: Counter[str] = Counter()  # Rewrites that a guard dropped, by reason.
         self._pool = pool
         self._rewriter = rewriter
@@ -153,7 +154,7 @@ class Search:
         """Template variables: the `text`, its `target`, and `examples` of how it did on `tests`."""
         others = [other.name for other in self._pool.group.targets if other is not target]
         seen = (pair for candidate in self.candidates for pair in candidate.outcomes.items())
-        examples = [evidence.example(parent.outcomes[t], parent.texts, target.id) for t in tests]
+        examples = evidence.examples([parent.outcomes[t] for t in tests], parent.texts, target.id)
         return rewriting.describe(target, parent.texts[target.id], others) | {
             "examples": examples,
             "labels": evidence.labels(seen) if any(e.expected for e in examples) else [],
@@ -178,6 +179,7 @@ class Search:
         messages = rewriting.render(template, **variables)
         inputs = [text for example in variables["examples"] for text, _ in example.exchanges]
         reply = self._rewriter.send(messages, parent.texts[target.id])
+        self.rewrites += 1
         return Draft(parent, target, origin, tuple(tests), inputs, messages, reply)
 
     def collect(self, drafts: Sequence[Draft]) -> list[Candidate]:
@@ -204,11 +206,17 @@ class Search:
                 children.append(child)
         return children
 
-    def merge(self, rivals: Sequence[Candidate]) -> Candidate | None:
-        """One candidate with the edits of all, made without a model. The first wins a conflict."""
-        changes = racing.merged_texts(self._pool, rivals)
-        targets = [target for target in self.targets if changes[target.id] != target.text]
-        if any(guards.refusal(target, changes[target.id]) for target in targets):
-            return self.merge(rivals[:-1]) if len(rivals) > 2 else None
-        quoted = list(dict.fromkeys(test for rival in rivals for test in rival.demonstrations))
-        return self.add(changes, *rivals, origin="merge", demonstrations=quoted)
+    def merge(self, first: Candidate, others: Sequence[Candidate]) -> Candidate | None:
+        """`first` with the edits that each of the others made to its parent. No model is called.
+
+        The earlier wins a conflict, and one whose edits would upset a guard is left out.
+        """
+        texts, parents = dict(first.texts), [first]
+        for other in others:
+            for target in self.targets:
+                base, ours = other.parents[0].texts[target.id], texts[target.id]
+                text = merging.merge(base, ours, other.texts[target.id])
+                if text != ours and not guards.refusal(target, text):
+                    texts[target.id] = text
+                    parents.append(other)
+        return self.add(texts, *dict.fromkeys(parents), origin="merge")

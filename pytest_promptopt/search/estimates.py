@@ -17,10 +17,10 @@ from pytest_promptopt.search.merging import sentences
 
 Array = NDArray[Any]
 
-# Standard deviations before any evidence, in logits.
-_EASE = 2.5
-_SENTENCE = 0.3
-_WORDING = 0.2  # What a text does beyond the sum of its sentences.
+# Beliefs before any evidence, as standard deviations in logits.
+_EASE = 3.0
+_ABILITY = 2.0  # Among texts that have nothing in common.
+_REACH = 12  # How many sentences two texts must differ by to have little in common.
 _NEWTON_STEPS = 6
 
 
@@ -32,20 +32,8 @@ class Estimates:
         seen = dict.fromkeys(test for candidate in candidates for test in candidate.values)
         self._column = {test: column for column, test in enumerate(seen)}
         values, weights = self._observations(candidates)
-        parts = [_parts(candidate.texts) for candidate in candidates]
-        names = {part: n for n, part in enumerate(dict.fromkeys(p for own in parts for p in own))}
-        has = np.zeros((len(candidates), len(names)))
-        for row, own in enumerate(parts):
-            has[row, [names[part] for part in own]] = 1
-        has -= has[0]
-        prior = _EASE**2 + _SENTENCE**2 * has @ has.T + _WORDING**2 * np.eye(len(candidates))
-        precision = np.linalg.inv(prior)
-        ability, ease, covariance, doubt = _fit(values, weights, precision)
-        effects = _SENTENCE**2 * has.T @ precision @ ability
-        self._effects = dict(zip(names, effects.round(6).tolist(), strict=True))
+        ability, ease, doubt = _fit(values, weights, np.linalg.inv(_kinship(candidates)))
         self._chances = _sigmoid((ability[:, None] + ease) / np.sqrt(1 + np.pi / 8 * doubt))
-        self._covariance = covariance
-        self.ability: list[float] = ability.round(6).tolist()
         known = np.where(weights > 0, values, self._chances).sum(axis=1)
         unseen = self._chances.mean(axis=1) * (self._total - len(seen)) if seen else 0
         self.quality: list[float] = ((known + unseen) / max(1, self._total)).round(6).tolist()
@@ -54,15 +42,6 @@ class Estimates:
         """Its chance of passing each test that any candidate has run."""
         row = self._chances[candidate.number].round(6).tolist()
         return dict(zip(self._column, row, strict=True))
-
-    def doubt(self, one: Candidate, other: Candidate) -> float:
-        """The standard deviation of the gap between two abilities."""
-        a, b, c = one.number, other.number, self._covariance
-        return round(float(max(0, c[a, a] + c[b, b] - 2 * c[a, b]) ** 0.5), 6)
-
-    def effect(self, prompt: str, sentence: str) -> float:
-        """How much ability the sentence seems to add."""
-        return float(self._effects.get((prompt, sentence.strip()), 0))
 
     def _observations(self, candidates: Sequence[Candidate]) -> tuple[Array, Array]:
         values = np.zeros((len(candidates), len(self._column)))
@@ -77,8 +56,20 @@ class Estimates:
         return values, weights
 
 
-def _fit(values: Array, weights: Array, precision: Array) -> tuple[Array, Array, Array, Array]:
-    """The likeliest abilities and eases, the abilities' covariance and each ease's variance."""
+def _kinship(candidates: Sequence[Candidate]) -> Array:
+    """The covariance of the abilities, before any evidence."""
+    parts = [_parts(candidate.texts) for candidate in candidates]
+    columns = {part: n for n, part in enumerate(dict.fromkeys(p for own in parts for p in own))}
+    has = np.zeros((len(candidates), len(columns)))
+    for row, own in enumerate(parts):
+        has[row, [columns[part] for part in own]] = 1
+    apart = has @ (1 - has).T
+    alike = np.exp(-(apart + apart.T) / _REACH) + 0.01 * np.eye(len(candidates))
+    return np.asarray(_EASE**2 + _ABILITY**2 * alike)
+
+
+def _fit(values: Array, weights: Array, precision: Array) -> tuple[Array, Array, Array]:
+    """The likeliest abilities and eases, by Newton's method, and each ease's variance."""
     ability, ease = np.zeros(values.shape[0]), np.zeros(values.shape[1])
     for _ in range(_NEWTON_STEPS):
         chance = _sigmoid(ability[:, None] + ease)
@@ -87,11 +78,11 @@ def _fit(values: Array, weights: Array, precision: Array) -> tuple[Array, Array,
         pull = surprise.sum(axis=0) - ease / _EASE**2
         shared = information * doubt
         curvature = precision + np.diag(information.sum(axis=1)) - shared @ information.T
-        covariance = np.linalg.inv(curvature)
-        step = covariance @ (surprise.sum(axis=1) - precision @ ability - shared @ pull)
+        slope = surprise.sum(axis=1) - precision @ ability - shared @ pull
+        step = np.clip(np.linalg.solve(curvature, slope), -2, 2)
         ability += step
         ease += np.clip(doubt * (pull - information.T @ step), -2, 2)
-    return ability, ease, covariance, doubt
+    return ability, ease, doubt
 
 
 def _sigmoid(logit: Array) -> Array:

@@ -1,5 +1,6 @@
 """What the rewriting model is shown of a rollout: short, and without the prompt repeated."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ from pytest_promptopt.outcomes import Outcome
 from pytest_promptopt.prompts.placeholders import literals
 
 _INPUT, _REPLY, _NOTE = 1200, 400, 500  # Characters.
-_CALLS = 3
+_CALLS, _NOTES = 3, 5
 _TELLING = 8  # Bytes. A shorter piece of a prompt could be in an input by chance.
 _LABELS, _LABEL_LENGTH = 30, 40
-_BARE_ASSERT = ("assert", "AssertionError: assert")
+_QUOTED = re.compile(r"""(['"])(.*?)\1""")
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,38 @@ class Example:
     notes: list[str]  # The assertion message and the feedback.
 
 
-def example(outcome: Outcome, texts: Mapping[str, str], prompt: str) -> Example:
-    calls = task_calls(outcome)
-    own = calls_of(outcome, texts, prompt) or calls
-    shown = own if len(own) <= _CALLS else [own[0], *own[1 - _CALLS :]]
-    exchanges = [(clip(input_of(c, texts[prompt]), _INPUT), _reply(c)) for c in shown]
-    # Where the message only compares the reply with what was expected, it says nothing more.
-    plain = outcome.expected is not None and outcome.message.startswith(_BARE_ASSERT)
-    notes = [*([] if plain else [outcome.message]), *outcome.feedback]
+def examples(outcomes: Iterable[Outcome], texts: Mapping[str, str], prompt: str) -> list[Example]:
+    found = []
+    said: set[str] = set()
+    for outcome in outcomes:
+        calls = task_calls(outcome)
+        own = calls_of(outcome, texts, prompt) or calls
+        shown = own if len(own) <= _CALLS else [own[0], *own[1 - _CALLS :]]
+        example = Example(
+            [(clip(input_of(call, texts[prompt]), _INPUT), _reply(call)) for call in shown],
+            _reply(calls[-1]) if calls and calls[-1] is not own[-1] else "",
+            clip(outcome.expected or "", _REPLY),
+            [clip(note, _NOTE) for note in _notes(outcome, said)[:_NOTES]],
+        )
+        found.append(example)
+    return found
+
+
+def _notes(outcome: Outcome, said: set[str]) -> list[str]:
+    """The message and the feedback, less what only repeats the reply and the expected value."""
+    message = outcome.message
+    if outcome.expected:
+        known = "\n".join([*outcome.replies, outcome.expected]).casefold()
+        own, _, comparison = f"\n{message}".partition("\nassert ")
+        if (left := _QUOTED.match(comparison)) and left[2].split("...")[0].casefold() in known:
+            message = own.strip()
+        wording = _QUOTED.sub(lambda m: "" if m[2].casefold() in known else m[0], message)
+        message = "" if wording in said else message
+        said.add(wording)
+    notes = [message, *outcome.feedback]
     if outcome.passed and outcome.score is not None:
-        notes.append(f"It passed, but scored only {outcome.score:.2f} of 1.")
-    return Example(
-        exchanges,
-        _reply(calls[-1]) if calls and calls[-1] is not own[-1] else "",
-        clip(outcome.expected or "", _REPLY),
-        [clip(note, _NOTE) for note in list(dict.fromkeys(filter(None, notes)))[:5]],
-    )
+        notes.insert(0, f"It passed, but scored only {outcome.score:.2f} of 1.")
+    return list(dict.fromkeys(filter(None, notes)))
 
 
 def task_calls(outcome: Outcome) -> list[Call]:

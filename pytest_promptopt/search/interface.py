@@ -86,6 +86,7 @@ class Node(Struct, frozen=True):
     rollouts: int  # The search's count of rollouts when it was made.
     cost: float | None = None  # Mean dollars a rollout, where the price is known,
     tokens: float = 0  # and mean tokens.
+    failures: tuple[str, ...] = ()  # Its parent's message on each test in `shown`.
 
 
 class Comparison(Struct, frozen=True):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import lru_cache
+from itertools import pairwise
 
 # A sentence with the space before it. A template tag is never split, nor is "1. Step".
 _SENTENCE = re.compile(
@@ -26,6 +28,17 @@ def sentences(text: str) -> list[str]:
     return _SENTENCE.findall(text.rstrip())
 
 
+def merge(base: str, ours: str, theirs: str) -> str:
+    """`ours` with the edits that turned `base` into `theirs`. Ours wins a conflict."""
+    if ours == base:
+        return theirs
+    changes = edits(base, theirs)
+    # A text that was written afresh would only say everything a second time.
+    if not changes or 2 * sum(len(edit.old) for edit in changes if not edit.new) > len(base):
+        return ours
+    return apply(base, edits(base, ours) + changes)
+
+
 def edits(base: str, text: str) -> list[Edit]:
     old, new = sentences(base), sentences(text)
     matcher = SequenceMatcher(None, [s.strip() for s in old], [s.strip() for s in new], False)
@@ -40,7 +53,9 @@ def _align(old: list[str], span: range, new: list[str]) -> list[Edit]:
     """Pair the most alike sentences as a rewording, then do the same on each side of them."""
     pairs = [(_likeness(old[i], s), -i, -j) for i in span for j, s in enumerate(new)]
     likeness, i, j = max(pairs, default=(0, 0, 0))
-    if likeness < _ALIKE:
+    # One that is as like some other sentence is a new item in a list, and no rewording.
+    others = (_likeness(s, new[-j]) + 0.1 for at, s in enumerate(old) if at != -i)
+    if likeness < _ALIKE or likeness < max(others, default=0):
         return [Edit(span.start, new=s) for s in new] + [Edit(i, old[i]) for i in span]
     i, j = -i, -j
     before = _align(old, range(span.start, i), new[:j])
@@ -49,8 +64,13 @@ def _align(old: list[str], span: range, new: list[str]) -> list[Edit]:
 
 def _likeness(one: str, other: str) -> float:
     """The share of character pairs in common, which needs no notion of a word."""
-    a, b = ({s[i : i + 2] for i in range(len(s) - 1)} for s in (one.strip(), other.strip()))
+    a, b = _pairs(one), _pairs(other)
     return 2 * len(a & b) / (len(a) + len(b) or 1)
+
+
+@lru_cache(maxsize=4096)
+def _pairs(sentence: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(sentence.strip()))
 
 
 def apply(base: str, changes: Sequence[Edit]) -> str:

@@ -97,7 +97,8 @@ class Pool:
             if test not in self.tripwires:
                 self.tripwires.append(test)
             if test not in self.broken(self.start):
-                candidate.dropped = f"broke {test if test in self.cases else 'a holdout test'}"
+                candidate.broke = test in self.cases
+                candidate.dropped = f"broke {test if candidate.broke else 'a holdout test'}"
         if test not in self.cases:  # Held out, or skipped under the current text.
             return
         self._estimates = None

@@ -20,7 +20,7 @@ from pytest_promptopt.search.interface import Environment, Target
 if TYPE_CHECKING:
     import jinja2
 
-_ROOM = 600  # Tokens that one rewrite may add.
+_ROOM = 400  # Tokens that one rewrite may add.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def read_rewrite(draft: Draft, answer: Answer) -> str | Refusal:
     text = tagged(answer.text, "prompt")
     if answer.finish_reason == CONTEXT_OVERFLOW:
         return Refusal("too long for the model", "the request was too long")
-    if text is None and (answer.finish_reason == "length" or "<prompt>" in answer.text):
+    if answer.finish_reason == "length" or (text is None and "<prompt>" in answer.text):
         return Refusal("cut off", "it was cut off; write a shorter one")
     if text is None:
         return Refusal("no prompt in the reply", "it was not inside <prompt> tags")

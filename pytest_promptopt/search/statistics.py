@@ -27,7 +27,7 @@ def compare(before: Sequence[float], after: Sequence[float]) -> Comparison:
         losses=len(changes) - wins,
         p=p,
         interval=_interval(differences),
-        more_cases=_more_cases(differences) if p > ALPHA and sum(changes) > 0 else None,
+        more_cases=_more_cases(differences) if p > ALPHA and sum(changes) > 1e-6 else None,
     )
 
 
