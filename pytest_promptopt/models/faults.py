@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from email.utils import mktime_tz, parsedate_tz
 
 from pytest_promptopt.errors import CallError, Outage, Transient
 
@@ -11,8 +10,10 @@ _OVERFLOW = re.compile(
     r"context[ _](length|window|size)|prompt is too long|input is too long", re.IGNORECASE
 )
 _NO_QUOTA = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
-_SECRET_SHAPE = re.compile(r"\bsk-[\w*-]{8,}|(?<=Bearer )\S+|(?<=[?&]key=)[^&\s]+|(?<=//)\S+(?=@)")
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_SHAPE = re.compile(
+    r"\bsk-[\w*-]{8,}|(?<=Bearer )\S+|(?<=[?&]key=)[^&\s]+|(?<=//)[^\s/]+(?=@)"
+)
 
 
 def is_overflow(detail: str) -> bool:
@@ -34,14 +35,16 @@ def from_status(status: int, detail: str, retry_after: str | None = None) -> Cal
 
 
 def redact(text: str) -> str:
-    """Providers and proxies quote the key in their errors."""
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
+    """Providers quote the key in their errors, and an assertion may show a client that holds it."""
+    for name in filter(_SECRET_NAME.search, list(os.environ)):
+        if len(value := os.environ.get(name, "")) >= 12:
             text = text.replace(value, "***")
     return _SECRET_SHAPE.sub("***", text)
 
 
 def _seconds(retry_after: str | None) -> float:
+    from email.utils import mktime_tz, parsedate_tz
+
     if date := parsedate_tz(retry_after):
         return max(0, mktime_tz(date) - time.time())
     try:

@@ -52,4 +52,5 @@ async def in_thread(work: Callable[[], T]) -> T:
     import anyio.to_thread
 
     async_task.set(anyio.get_current_task().id)
-    return await anyio.to_thread.run_sync(work)
+    # A limiter of its own: calls that wait for a model must not use up the app's threads.
+    return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1))

@@ -51,7 +51,8 @@ def spare_from_rewriting(manager: pytest.PytestPluginManager) -> None:
 
 
 def add_to_last_line(reporter: Any, what: str, count: int) -> None:
-    reporter._add_stats(what, [None] * count)
+    report = pytest.TestReport("", ("", None, ""), {}, "passed", None, "call")
+    reporter._add_stats(what, [report] * count)
 
 
 def base_temp(config: Any) -> str | None:

@@ -121,7 +121,9 @@ class Pool:
         if letter is CLOSED:
             if not worker.ready and isinstance(worker, Child):
                 raise PromptoptError(
-                    f"A worker could not collect the tests:\n{worker.last_words()}"
+                    "The tests must also run in a second pytest process, and that one did not "
+                    "start. If conftest.py takes a port or a lock at import, move that into a "
+                    f"fixture. Its last output:\n{worker.last_words()}"
                 )
             return self._lose(worker, DIED, "The test ended the Python process.")
         if letter.kind == "ready":

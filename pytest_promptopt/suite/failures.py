@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.models.faults import redact
 from pytest_promptopt.models.reply import Reply
 
 MAX_MESSAGE = 4000
@@ -40,7 +41,7 @@ def steady(text: str, root: Path, base_temp: str | None) -> str:
         text = re.sub(re.escape(base_temp) + r"[/\\][\w.-]+", "<tmp>", text)
     if root.name:
         text = text.replace(str(root), "<root>")
-    text = _ADDRESS.sub("...", _ESCAPE.sub("", text))
+    text = _ADDRESS.sub("...", _ESCAPE.sub("", redact(text)))
     return text[:MAX_MESSAGE].encode("utf-8", "replace").decode()
 
 

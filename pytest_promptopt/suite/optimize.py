@@ -45,8 +45,11 @@ class Suite:
         self, messages: list[Message], *, sample: int = 0, max_tokens: int | None = None
     ) -> Future[Answer]:
         leader, local = self._leader, self._rewriter.startswith("local/")
-        # A hosted model may spend any limit on hidden reasoning, and stops by itself.
-        params = {"max_tokens": max_tokens} if local and max_tokens else {}
+        # A local model is greedy and may ramble. A hosted one samples by default, and may spend
+        # any limit on hidden reasoning.
+        params = {"temperature": 0.7, "seed": sample} if local else {}
+        if local and max_tokens:
+            params["max_tokens"] = max_tokens
         endpoint = None if local else leader.settings.api_base
         request = Request(self._rewriter, messages, params, endpoint, "reflection")
         key = keys.key(leader.tracer.keys.digest(keys.without_secrets(request)), sample)
