@@ -7,6 +7,7 @@ that it is offered.
 import base64
 import json
 import struct
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -56,9 +57,18 @@ def responses(asked, text, tool, id):
         item |= {"name": "weather", "arguments": ARGUMENTS}
         steps = [("output_item.added", {"output_index": 0, "item": item})]
     body = {
-        "id": id, "object": "response", "created_at": NOW, "completed_at": NOW + 1,
-        "model": asked["model"], "status": "completed", "error": None, "output": [item],
-        "tools": [], "tool_choice": "auto", "metadata": {}, "parallel_tool_calls": True,
+        "id": id,
+        "object": "response",
+        "created_at": NOW,
+        "completed_at": NOW + 1,
+        "model": asked["model"],
+        "status": "completed",
+        "error": None,
+        "output": [item],
+        "tools": [],
+        "tool_choice": "auto",
+        "metadata": {},
+        "parallel_tool_calls": True,
         **{name: asked[name] for name in ("instructions", "tools", "metadata") if name in asked},
         "usage": {"input_tokens": 11, "output_tokens": 7, "total_tokens": 18},
     }
@@ -131,6 +141,10 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.seen, self.keys, self.faults = [], [], []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # A client may hang up.
+            super().handle_error(request, address)
 
     def stop(self):
         self.shutdown()

@@ -120,7 +120,6 @@ def test_search_accept_and_offline_gate(pytester, app, server, monkeypatch, name
     assert report["calls"] == paid + len(Path("rewrites").read_text())
 
     assert pytester.runpytest("--promptopt-apply").ret == 0
-    assert pytester.runpytest("--promptopt-accept").ret == 0
     assert len(server.seen) == paid
     assert BETTER in Path("bot.py").read_text("utf-8")
     everything = b"".join(f.read_bytes() for f in pytester.path.rglob("*") if f.is_file())

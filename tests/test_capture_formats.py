@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 
 import anthropic
@@ -37,7 +38,8 @@ class Listener:
         self.requests.append(request)
         key = msgspec.json.encode(request)
         try:
-            self.stored[key] = self.stored.get(key) or msgspec.json.encode(send())
+            with intercept.paying():
+                self.stored[key] = self.stored.get(key) or msgspec.json.encode(send())
         except CallError as error:
             self.errors.append(error)
             raise
@@ -180,6 +182,26 @@ def test_async_calls_run_side_by_side(server, heard):
 
     assert asyncio.run(main()) == {CHATTER}
     assert len(heard.answers) == len(server.seen) == 61
+
+
+def test_a_call_that_the_app_abandons_is_not_the_providers_fault(server, heard):
+    arrived, released = threading.Event(), threading.Event()
+    server.faults.append(lambda events: arrived.set() or (released.wait(30) and []))
+
+    async def main():
+        client = gpt(server, openai.AsyncOpenAI)
+        call = asyncio.create_task(client.responses.create(model="m", input="Hi", stream=True))
+        await asyncio.to_thread(arrived.wait, 30)
+        call.cancel()
+
+    before = set(threading.enumerate())
+    asyncio.run(main())
+    released.set()
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
+    assert len(heard.requests) == 1
+    assert not heard.errors and not heard.stored
 
 
 def test_tool_results_read_as_chat_and_chains_replay(server, heard):

@@ -50,8 +50,12 @@ class Attempt:
             # The exception's own text would quote the header that holds the key.
             problem = "was not called: look for a stray space or line break in the key and the URL."
             raise CallError(self._about(problem)) from None
-        except Exception as error:  # The app's transport may raise anything.
+        except (self.httpx.RequestError, OSError) as error:
             raise Transient(self._about(f"did not answer: {error!r}")) from None
+        except (
+            Exception
+        ) as error:  # The app closed its loop, say: retrying would blame the provider.
+            raise CallError(self._about(f"was called, but the app broke off: {error!r}")) from None
 
     def _body(self, response: Any) -> Any:
         if self.stream is None or response.content.lstrip().startswith(b"{"):
