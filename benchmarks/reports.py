@@ -4,6 +4,7 @@ The large summary is synthetic. With `--screenshot FILE`, photograph the example
 """
 
 import argparse
+import os
 import random
 import shutil
 import subprocess
@@ -78,16 +79,26 @@ def seconds(action):
     return f"{median(times):.3f} s"
 
 
+def with_processor_time(action):
+    """This process's and its children's, which a busy machine inflates far less than the clock."""
+    began = sum(os.times()[:4])
+    took = seconds(action)
+    return f"{took} ({(sum(os.times()[:4]) - began) / RUNS:.3f} s of processor)"
+
+
 def time_writing(folder):
     result = large_search()
     for suffix in write.FORMATS:
         path = folder / f"large{suffix}"
-        took = seconds(lambda path=path: write.write(changes.from_search(result, Spending()), path))
+        took = with_processor_time(
+            lambda path=path: write.write(changes.from_search(result, Spending()), path)
+        )
         print(f"write {suffix}: {took}, {path.stat().st_size / 1e6:.2f} MB")
     side = Side("passed", replies=("yes",), calls=1)
     tests = tuple(TestChange(f"test[{number}]", "same", side, side) for number in range(10_000))
     green = Summary(kind="gate", ok=True, tests=tests)
-    print(f"a green gate's line, 10,000 tests: {seconds(lambda: list(terminal.lines(green)))}")
+    took = with_processor_time(lambda: list(terminal.lines(green)))
+    print(f"a green gate's line, 10,000 tests: {took}")
 
 
 def time_page(browser, path):
@@ -134,9 +145,8 @@ def time_diff(folder):
     project = search_example(folder, "--promptopt-apply")
     for form in ("text", "markdown", "html"):
         command = (sys.executable, "-m", "pytest_promptopt.cli", "diff", "--format", form)
-        print(
-            f"promptopt diff on the example, {form}: {seconds(lambda c=command: run(project, *c))}"
-        )
+        took = with_processor_time(lambda command=command: run(project, *command))
+        print(f"promptopt diff on the example, {form}: {took}")
 
 
 def screenshot(browser, folder, picture):

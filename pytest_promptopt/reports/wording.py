@@ -58,7 +58,9 @@ def names(summary: Summary, finding: Finding) -> str:
 
 def facts(summary: Summary) -> Iterator[str]:
     """What a reader wants after the verdict: the change in size and price, and the search."""
-    yield from _usage(summary)
+    proposed = any(prompt.proposed for prompt in summary.prompts)
+    if proposed or summary.kind != "search":
+        yield from _usage(summary)
     if summary.revisions:
         base, head = summary.revisions
         yield f"Compared the snapshots of {base} with those of {head or 'the working tree'}."
@@ -66,7 +68,7 @@ def facts(summary: Summary) -> Iterator[str]:
         return
     search = summary.search
     total = sum(finding.tests for finding in search.findings)
-    if len(summary.tests) < total and any(prompt.proposed for prompt in summary.prompts):
+    if len(summary.tests) < total and proposed:
         yield f"{len(summary.tests):,} of {total:,} tests were compared; applying runs the rest."
     for finding in search.findings:
         prefix = f"{names(summary, finding)}: " if len(search.findings) > 1 else ""
