@@ -1,5 +1,6 @@
 """One loaded model: writing a reply, continuing one, and scoring given text."""
 
+import atexit
 import codecs
 import json
 import os
@@ -34,6 +35,7 @@ class Engine:
                 f"{path} is not a chat model that this llama-cpp-python can load. Use an "
                 "instruction-tuned GGUF file; for a new architecture, upgrade llama-cpp-python."
             ) from None
+        atexit.register(llama.close)  # Left to the very end, it prints a traceback.
         self._vocabulary = llama_cpp.llama_model_get_vocab(llama.model)
         self._context = min(_CONTEXT, llama_cpp.llama_model_n_ctx_train(llama.model))
         end, start = (
