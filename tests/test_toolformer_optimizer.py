@@ -59,7 +59,8 @@ def optimize(pytester):
 @pytest.mark.parametrize("scores", [False, True])
 def test_calls_that_help_become_demonstrations(optimize, pytester, scores):
     proposed, _ = optimize(scores=scores)
-    assert proposed.startswith("--- system ---\nBe brief.\n--- user ---\nOrder ")
+    assert proposed.startswith("--- system ---\nBe brief.\n")
+    assert proposed.count("\n--- user ---\nOrder ") in range(1, 5)
     assert ") -> shipped]\nAnswer: shipped" in proposed
     pytester.runpytest("--promptopt-offline").assert_outcomes(passed=12)
 
@@ -73,8 +74,8 @@ def test_calls_whose_result_changes_nothing_are_dropped(optimize, scores):
 
 def test_a_template_takes_its_examples_as_text(optimize):
     proposed, _ = optimize("toolformer(llm, way.render(n=n), tools=[status])", "Order {{ n }}")
-    assert proposed.startswith("Example: ")
-    assert proposed.endswith("Answer: shipped\n\nOrder {{ n }}")
+    assert proposed.startswith("<examples")
+    assert proposed.endswith("Answer: shipped\n</examples>\n\nOrder {{ n }}")
 
 
 def test_tests_without_tools_are_told_what_it_needs(optimize):

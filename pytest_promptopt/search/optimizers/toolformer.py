@@ -4,6 +4,7 @@ The tests' own `strategies.toolformer` makes the calls, as each job's `mode` dir
 them in the outcome's notes.
 """
 
+from collections import defaultdict
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -13,7 +14,8 @@ from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.prompts import chat, placeholders
 from pytest_promptopt.search.candidates import value
 from pytest_promptopt.search.core import Optimizer, Search
-from pytest_promptopt.search.interface import Target
+from pytest_promptopt.search.demonstrations import layout
+from pytest_promptopt.search.demonstrations.escaping import Escaper
 from pytest_promptopt.search.ledger import Finished
 
 Note = dict[str, Any]
@@ -34,13 +36,10 @@ class Toolformer(Optimizer, frozen=True):
 
     def run(self, search: Search) -> None:
         kept = self._sample(search)
-        rivals = [search.start]
+        rivals, escaper = [search.start], Escaper(search)
         for start in range(0, len(kept), self.demos):
             tests = list(kept)[start : start + self.demos]
-            texts = dict(search.start.texts)
-            for test in tests:
-                target = _home(search, test, kept[test])
-                texts[target.id] = _with_example(texts[target.id], target, kept[test])
+            texts = _with_examples(search, escaper, {test: kept[test] for test in tests})
             if candidate := search.add(texts, origin="tool calls", demonstrations=tests):
                 rivals.append(candidate)
         search.run(dict.fromkeys(rivals, search.telling_tests(rivals, search.left // len(rivals))))
@@ -71,27 +70,22 @@ class Toolformer(Optimizer, frozen=True):
         return value(outcome) > max(map(value, without))
 
 
-def _home(search: Search, test: str, note: Note) -> Target:
-    """The prompt that was given as `demos`, or else the test's first."""
-    own = [target for target in search.targets if target.id in search.cases[test].prompts]
-    return next(
-        (target for target in own if target.text == note["demos"]), (own or search.targets)[0]
-    )
-
-
-def _with_example(text: str, target: Target, note: Note) -> str:
-    """As chat turns in a prompt given as `demos`. In any other as text, if it stays valid."""
-    turns = [
-        {"role": "user", "content": note["question"]},
-        {"role": "assistant", "content": note["working"]},
-    ]
-    if target.text == note["demos"]:
-        try:
-            return chat.to_text([*chat.to_messages(text), *turns])
-        except ValueError:
-            return chat.to_text([{"role": "system", "content": text}, *turns])
-    question = note["question"]
-    for piece in placeholders.literals(target.text):
-        question = question.replace(piece, "", 1)
-    longer = f"Example: {question.strip()}\n{note['working']}\n\n{text}"
-    return text if target.chat or placeholders.mismatch(text, longer) else longer
+def _with_examples(search: Search, escaper: Escaper, notes: dict[str, Note]) -> dict[str, str]:
+    """Each goes into the prompt that its test gave as `demos`, or else into the test's first."""
+    texts: dict[str, str] = {}
+    pairs = defaultdict(list)
+    for test, note in notes.items():
+        own = [target for target in search.targets if target.id in search.cases[test].prompts]
+        question, working = note["question"], note["working"]
+        if target := next((target for target in own if target.text == note["demos"]), None):
+            as_chat = chat.to_text([{"role": "system", "content": target.text}])
+            texts[target.id] = target.text if layout.is_chat(target.text) else as_chat
+            pairs[target.id].append((question, working))
+        elif target := next(iter(own), None):
+            for piece in placeholders.literals(target.text):
+                question = question.replace(piece, "", 1)
+            asked, reply = (escaper.escape(t, target.id, Job(test)) for t in (question, working))
+            if asked and reply:
+                texts.setdefault(target.id, target.text)
+                pairs[target.id].append((asked, reply))
+    return {prompt: layout.write(text, pairs[prompt]) for prompt, text in texts.items()}
