@@ -47,7 +47,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     paths = [(here / arg.partition("::")[0]).resolve() for arg in flags.file_or_dir]
     paths = paths or [path for name in early_config.getini("testpaths") for path in root.glob(name)]
     replays = [root / name for name in early_config.getini("promptopt_replay")]
-    for name, value in placeholders(root, [*(paths or [root]), *replays]).items():
+    in_use = options.any_flag(flags) or bool(early_config.getini("promptopt_model"))
+    for name, value in placeholders(root, [*(paths or [root]), *replays], thorough=in_use).items():
         os.environ[name] = value
         early_config.add_cleanup(partial(os.environ.pop, name, None))  # type: ignore[arg-type]
 

@@ -54,3 +54,13 @@ def test_a_recording_names_the_variable_only_when_it_is_unusual(monkeypatch):
     assert login("openai", ["written-in-the-code"]) == "openai"
     monkeypatch.setenv("OPENAI_API_KEY", "secret-value")
     assert login("openai", ["secret-value"]) == "openai"
+
+
+def test_a_large_project_is_walked_whole_only_when_it_is_known_to_use_us(tmp_path):
+    for number in range(150):
+        (tmp_path / f"package{number:03}").mkdir()
+    for holder, sdk in (("tests/unit", "openai"), ("package149/deep", "anthropic")):
+        (folder := tmp_path / holder / "__prompts__/test_a").mkdir(parents=True)
+        (folder / "calls.jsonl").write_text(f'{{"sdk_login":"{sdk}"}}')
+    assert list(placeholders(tmp_path, [tmp_path])) == ["OPENAI_API_KEY"]
+    assert len(placeholders(tmp_path, [tmp_path], thorough=True)) == 2

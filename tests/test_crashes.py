@@ -52,7 +52,7 @@ def test_the_same_command_resumes_for_free_and_no_process_is_left(toy, how):
     _, left = psutil.wait_procs(workers, timeout=15)
     assert workers and all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)
     if how == "SIGINT":
-        assert search.returncode == 2 and "Interrupted" in said and "Traceback" not in said
+        assert search.returncode == 2 and "interrupted" in said and "Traceback" not in said
     assert toy.search("--promptopt-workers=1").proposed == whole.proposed
     assert len(toy.paid()) == calls
 

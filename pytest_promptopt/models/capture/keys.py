@@ -2,7 +2,9 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 PLACEHOLDER = "sk-promptopt-placeholder"
@@ -12,7 +14,8 @@ USUAL = {
     "azure": "AZURE_OPENAI_API_KEY",
 }
 _SNAPSHOTS = "__prompts__"
-_NOT_TESTS = {"__pycache__", "build", "dist", "node_modules", "site-packages", "venv"}
+_QUICK_LOOK = 100  # Folders. A large project that does not use us must not pay for a full walk.
+_NOT_TESTS = {_SNAPSHOTS, "__pycache__", "build", "dist", "node_modules", "site-packages", "venv"}
 
 
 def login(sdk: str, secrets: Sequence[str]) -> str:
@@ -22,14 +25,16 @@ def login(sdk: str, secrets: Sequence[str]) -> str:
     return unusual[0] if unusual and USUAL[sdk] not in holders else sdk
 
 
-def placeholders(root: Path, search_paths: Sequence[Path]) -> dict[str, str]:
+def placeholders(
+    root: Path, search_paths: Sequence[Path], *, thorough: bool = False
+) -> dict[str, str]:
     """The unset variables from which recorded calls took their keys, each with a stand-in.
 
     `search_paths` are the files and folders to be collected, and any recordings to be replayed.
     """
     names = {
         USUAL.get(found.decode(), found.decode())
-        for path in set(_recordings(root, search_paths))
+        for path in set(_recordings(root, search_paths, thorough))
         if path.is_file()
         for found in set(re.findall(rb'"sdk_login":"(\w+)"', path.read_bytes()))
     }
@@ -40,21 +45,25 @@ def placeholders(root: Path, search_paths: Sequence[Path]) -> dict[str, str]:
     }
 
 
-def _recordings(root: Path, search_paths: Sequence[Path]) -> Iterator[Path]:
-    for path in {root / path for path in search_paths} or {root}:
-        if path.suffix == ".jsonl":
-            yield path
-        folders = [parent for parent in path.parents if parent.is_relative_to(root)]
-        for folder, children, files in os.walk(path):
-            if _SNAPSHOTS in children:
-                folders.append(Path(folder))
-            children[:] = [
-                name
-                for name in children
-                if name not in _NOT_TESTS and name[0] != "." and "pyvenv.cfg" not in files
-            ]
-        for holder in folders:
-            yield from (holder / _SNAPSHOTS).glob("*/calls.jsonl")
+def _recordings(root: Path, search_paths: Sequence[Path], thorough: bool) -> Iterator[Path]:
+    paths = sorted({root / path for path in search_paths} or {root})
+    yield from (path for path in paths if path.suffix == ".jsonl")
+    above = {parent for path in paths for parent in path.parents if parent.is_relative_to(root)}
+    for holder in [*above, *islice(_folders(paths), None if thorough else _QUICK_LOOK)]:
+        if os.path.isdir(folder := os.path.join(holder, _SNAPSHOTS)):
+            yield from Path(folder).glob("*/calls.jsonl")
+
+
+def _folders(paths: Sequence[Path]) -> Iterator[str]:
+    """Those named for tests first, and otherwise the shallow ones."""
+    tests, others = deque[str](), deque(map(str, paths))
+    while queue := tests or others:
+        folder, children, files = next(os.walk(queue.popleft()), ("", [], []))
+        if folder and "pyvenv.cfg" not in files:
+            yield folder
+            for name in sorted(set(children) - _NOT_TESTS):
+                if name[0] != ".":
+                    (tests if "test" in name else queue).append(os.path.join(folder, name))
 
 
 def _in_dotenv(name: str, root: Path) -> bool:
