@@ -11,6 +11,7 @@ import msgspec
 from pytest_promptopt.models.call import Call, message_text
 from pytest_promptopt.outcomes import Outcome
 from pytest_promptopt.prompts.placeholders import literals
+from pytest_promptopt.search.demonstrations import layout
 
 _INPUT, _REPLY, _NOTE = 1200, 400, 500  # Characters.
 _CALLS, _NOTES = 3, 5
@@ -80,7 +81,7 @@ def calls_of(outcome: Outcome, texts: Mapping[str, str], prompt: str) -> list[Ca
 
 def input_of(call: Call, text: str) -> str:
     """A request without the prompt's own words."""
-    contents = [message_text(message) for message in call.request.messages]
+    contents = [message["content"] for message in layout.request_without(call.request.messages)]
     for piece in _literals(text):
         telling = len(piece.encode(errors="replace")) >= _TELLING
         for at, content in enumerate(contents):
@@ -89,6 +90,18 @@ def input_of(call: Call, text: str) -> str:
                 break
     lines = "\n".join(contents).split("\n")
     return "\n".join(line.rstrip() for line in lines if line.strip()).strip()
+
+
+def is_demonstrated(outcome: Outcome, texts: Mapping[str, str]) -> bool:
+    """Whether a prompt shows this test's very input, as one that an earlier search wrote may."""
+    for prompt, text in texts.items():
+        if layout.without(text) != text:
+            for call in calls_of(outcome, texts, prompt):
+                if layout.shows(
+                    text, input_of(call, "\n".join(map(layout.without, texts.values())))
+                ):
+                    return True
+    return False
 
 
 def labels(outcomes: Iterable[tuple[str, Outcome]]) -> list[str]:
@@ -120,4 +133,5 @@ def _share(text: str, sent: str) -> float:
 
 @lru_cache(maxsize=64)
 def _literals(text: str) -> list[str]:
-    return [piece for piece in literals(text) if not (piece[:4] == "--- " and piece[-4:] == " ---")]
+    pieces = literals(layout.without(text))
+    return [piece for piece in pieces if not (piece[:4] == "--- " and piece[-4:] == " ---")]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pytest_promptopt.prompts import chat, placeholders
+from pytest_promptopt.search.demonstrations import layout
 from pytest_promptopt.search.interface import Target
 
 _SPAN = 60  # Bytes of UTF-8: about ten words in English, and as many in Chinese or Japanese.
@@ -22,19 +23,26 @@ def length_cap(target: Target) -> int:
     return target.max_chars or max(4000, 2 * len(target.text))
 
 
+def room(target: Target, text: str) -> int:
+    """The length cap, less what the demonstrations in `text` take of it."""
+    return length_cap(target) - len(text) + len(layout.without(text))
+
+
 def refusal(target: Target, text: str, inputs: Sequence[str] = ()) -> Refusal | None:
     """Why `text` may not stand in for the target's. `inputs` are those that its writer saw."""
+    cap = room(target, text)
+    old, text = layout.without(target.text), layout.without(text)
     if not text.strip():
         return Refusal("empty", "it was empty")
-    if len(text) > (cap := length_cap(target)):
+    if len(text) > cap:
         return Refusal("too long", f"it has {len(text)} characters, and the limit is {cap}")
-    if reason := placeholders.mismatch(target.text, text):
+    if reason := placeholders.mismatch(old, text):
         return Refusal("changed a placeholder", reason)
     if lost := [phrase for phrase in target.keep if phrase not in text]:
         return Refusal("lost a kept phrase", f'it lost the words "{lost[0]}"')
-    if target.chat and (reason := _broken_chat(target.text, text)):
+    if target.chat and (reason := _broken_chat(old, text)):
         return Refusal("broke the messages", reason)
-    if copied := _copied(text, target.text, inputs):
+    if copied := _copied(text, old, inputs):
         return Refusal("copied a test", f'it copies "{copied}" from an input; state a general rule')
     return None
 

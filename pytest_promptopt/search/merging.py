@@ -7,6 +7,8 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import pairwise
 
+from pytest_promptopt.search.demonstrations import layout
+
 # A sentence with the space before it. A template tag is never split, nor is "1. Step".
 _SENTENCE = re.compile(
     r"\s*(?:\{\{.*?\}\}|\{%.*?%\}|.)+?(?:(?<=[^\d\s][.!?])(?<!\.\w\.)(?= )|(?<=[。！？])|$)", re.M
@@ -36,11 +38,11 @@ def merge(base: str, ours: str, theirs: str) -> str:
     # A text that was written afresh would only say everything a second time.
     if not changes or 2 * sum(len(edit.old) for edit in changes if not edit.new) > len(base):
         return ours
-    return apply(base, edits(base, ours) + changes)
+    return layout.carry(ours, apply(layout.without(base), edits(base, ours) + changes))
 
 
 def edits(base: str, text: str) -> list[Edit]:
-    old, new = sentences(base), sentences(text)
+    old, new = sentences(layout.without(base)), sentences(layout.without(text))
     matcher = SequenceMatcher(None, [s.strip() for s in old], [s.strip() for s in new], False)
     found = []
     for kind, start, end, new_start, new_end in matcher.get_opcodes():
@@ -75,6 +77,7 @@ def _pairs(sentence: str) -> frozenset[tuple[str, str]]:
 
 def apply(base: str, changes: Sequence[Edit]) -> str:
     """Make the edits. Where two touch one sentence, or say the same, the earlier one stands."""
+    whole, base = base, layout.without(base)
     old = sentences(base)
     replaced: dict[int, str] = {}
     for edit in changes:
@@ -93,7 +96,8 @@ def apply(base: str, changes: Sequence[Edit]) -> str:
         for piece in filter(None, [*inserted.get(at, []), sentence]):
             joined = not text or piece[0].isspace() or text[-1] in "。！？"
             text += piece if joined else f"\n{piece}"
-    return base[: len(base) - len(base.lstrip())] + text.strip() + base[len(base.rstrip()) :]
+    text = base[: len(base) - len(base.lstrip())] + text.strip() + base[len(base.rstrip()) :]
+    return layout.carry(whole, text)
 
 
 def _gist(sentence: str) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.search.candidates import Candidate, value
+from pytest_promptopt.search.evidence import is_demonstrated
 from pytest_promptopt.search.ledger import Finished, Ledger
 from pytest_promptopt.search.splits import Group
 
@@ -108,5 +109,5 @@ class Pool:
             self.tests.remove(test)
             for other in self.candidates:
                 other.values.pop(test, None)
-        elif test not in candidate.demonstrations:
+        elif not (test in candidate.demonstrations or is_demonstrated(outcome, candidate.texts)):
             candidate.values[test] = value(outcome)

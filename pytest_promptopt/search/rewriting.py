@@ -14,6 +14,7 @@ from pytest_promptopt.prompts import chat
 from pytest_promptopt.prompts.placeholders import placeholders
 from pytest_promptopt.search import guards
 from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.demonstrations import layout
 from pytest_promptopt.search.guards import Refusal
 from pytest_promptopt.search.interface import Environment, Target
 
@@ -68,8 +69,9 @@ def read_rewrite(draft: Draft, answer: Answer) -> str | Refusal:
     if text is None:
         return Refusal("no prompt in the reply", "it was not inside <prompt> tags")
     # The space around a prompt is the author's: other text may be joined to it.
-    old = draft.target.text
+    old = layout.without(draft.target.text)
     text = old[: len(old) - len(old.lstrip())] + text + old[len(old.rstrip()) :]
+    text = layout.carry(draft.parent.texts[draft.target.id], text)
     return guards.refusal(draft.target, text, draft.inputs) or text
 
 
@@ -101,12 +103,12 @@ def render(template: str, **variables: Any) -> list[Message]:
 
 
 def describe(target: Target, text: str, others: Sequence[str]) -> dict[str, Any]:
-    """The variables that every rewriting template is given."""
+    """The variables that every rewriting template is given. Demonstrations are not rewritten."""
     return {
-        "text": text.strip(),
+        "text": layout.without(text).strip(),
         "target": target,
-        "placeholders": list(dict.fromkeys(placeholders(target.text))),
-        "limit": guards.length_cap(target),
+        "placeholders": list(dict.fromkeys(placeholders(layout.without(target.text)))),
+        "limit": guards.room(target, text),
         "others": others,
     }
 

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from pytest_promptopt.models.call import Call, message_text
-from pytest_promptopt.prompts import chat
+from pytest_promptopt.models.call import Call
 from pytest_promptopt.prompts.placeholders import literals
 from pytest_promptopt.search.demonstrations import layout
 
@@ -36,7 +35,7 @@ def input_of(call: Call, texts: Iterable[str], peers: Sequence[Call], *, as_turn
     fixed = Counter(line.strip() for text in texts for line in text.split("\n") if line.strip())
     long = [piece for text in texts for piece in literals(text) if len(piece) > _LABEL]
     common = _common(peers)
-    *earlier, last = messages = _messages(call)
+    *earlier, last = messages = layout.request_without(call.request.messages)
     labelled = last if last["role"] == "user" or not earlier else earlier[-1]
     parts = []
     for message in messages:
@@ -60,12 +59,8 @@ def input_of(call: Call, texts: Iterable[str], peers: Sequence[Call], *, as_turn
 
 def _common(calls: Sequence[Call]) -> set[str]:
     """The messages and lines that all requests have, such as those of an included file."""
-    requests = {tuple(message["content"] for message in _messages(call)) for call in calls}
+    sent = (layout.request_without(call.request.messages) for call in calls)
+    requests = {tuple(message["content"] for message in messages) for messages in sent}
     if len(requests) < _PEERS:
         return set()
     return set.intersection(*({*own, *"\n".join(own).split("\n")} for own in requests))
-
-
-def _messages(call: Call) -> list[dict[str, str]]:
-    plain = [{"role": m["role"], "content": message_text(m)} for m in call.request.messages]
-    return chat.to_messages(layout.without(chat.to_text(plain)))

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from pytest_promptopt.models.call import Message, message_text
 from pytest_promptopt.prompts import chat
 from pytest_promptopt.prompts.placeholders import placeholders
 
@@ -31,13 +32,27 @@ def write(text: str, pairs: Sequence[tuple[str, str]]) -> str:
 
 
 def without(text: str) -> str:
-    """What the author wrote. It also works on a request that was made from the prompt."""
+    """What the author wrote."""
     return _cut(text)[0]
+
+
+def request_without(messages: Sequence[Message]) -> Messages:
+    """A request as plain text messages, less the demonstrations that a prompt brought to it."""
+    plain = [{"role": m.get("role", "user"), "content": message_text(m)} for m in messages]
+    text, body = _cut(chat.to_text(plain))
+    return (body and _messages(text)) or plain
 
 
 def carry(old: str, new: str) -> str:
     """`new`, a rewrite of `without(old)`, with the demonstrations of `old`."""
     return _paste(new, _cut(old)[1])
+
+
+def shows(text: str, asked: str) -> bool:
+    """Whether each line of `asked` ends a line of the demonstrations, escapes and spaces aside."""
+    known = [f" {_words(line)}" for line in _cut(text)[1].split("\n")]
+    lines = [f" {words}" for line in asked.split("\n") if (words := _words(line))]
+    return bool(lines) and all(any(own.endswith(line) for own in known) for line in lines)
 
 
 def is_chat(text: str) -> bool:
@@ -66,8 +81,8 @@ def _cut(text: str) -> tuple[str, str]:
     """The text without its demonstrations, and those."""
     for note in _NOTE.finditer(text):
         messages = _messages(_remove(text, *note.span()))
-        for start in range(len(messages)):
-            for end in range(start + 2, len(messages) + 1, 2):
+        for start in (at for at, message in enumerate(messages) if message["role"] == "user"):
+            for end in reversed(range(start + 2, len(messages) + 1, 2)):
                 if _checksum(body := chat.to_text(messages[start:end])) == note[1]:
                     return chat.to_text(messages[:start] + messages[end:]), body
     for opening in _OPENING.finditer(text):
@@ -113,7 +128,11 @@ def _remove(text: str, start: int, end: int) -> str:
 
 def _checksum(body: str) -> str:
     """Of the words alone, so that neither a template's escapes nor a formatter changes it."""
-    return hashlib.sha256(re.sub(r"\W+", "", body).encode()).hexdigest()[:6]
+    return hashlib.sha256(_words(body).replace(" ", "").encode()).hexdigest()[:6]
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text))
 
 
 def _messages(text: str) -> Messages:

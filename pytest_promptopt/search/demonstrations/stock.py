@@ -29,12 +29,19 @@ class Demonstration(NamedTuple):
     reply: str
     value: float
 
+    @property
+    def example(self) -> evidence.Example:
+        """As the rewriting model is shown it."""
+        exchange = evidence.clip(self.input, 1200), evidence.clip(self.reply, 400)
+        return evidence.Example([exchange], "", "", [])
+
 
 class Stock:
     def __init__(self, search: Search) -> None:
         self.found: list[Demonstration] = []
         self._search = search
         self._escaper = Escaper(search)
+        self._shown: dict[Candidate, list[Demonstration]] = {}
         # The author's texts, without an earlier search's demonstrations.
         self.base = self.candidate(search.start, [], origin="no demonstrations")
 
@@ -43,7 +50,7 @@ class Stock:
         search, base = self._search, self.base
         floor, teacher = search.left - rollouts, search.teacher
         # Races start at the other end, since a candidate gets no credit for a test it quotes.
-        tests = sorted(search.tests[::-1], key=lambda test: test not in base.outcomes)
+        tests = sorted(search.tests, key=base.outcomes.__contains__)[::-1]
         while tests and (tests[0] in base.outcomes or search.left > floor):
             counts = Counter(found.prompt for found in self.found)
             if min(counts[target.id] for target in search.targets) >= wanted:
@@ -124,17 +131,26 @@ class Stock:
         # At least half of the tests are left to judge it by.
         allowed = list(dict.fromkeys(map(self._family, (d.test for d in demonstrations))))
         allowed = allowed[: len(set(map(self._family, search.tests))) // 2]
-        quoted = set()
+        shown = []
         for target in search.targets:
             own = [d for d in demonstrations if d.prompt == target.id]
             own = self._fitting(
                 texts[target.id], [d for d in own if self._family(d.test) in allowed]
             )
             texts[target.id] = _written(texts[target.id], own)
-            quoted |= {self._family(d.test) for d in own}
+            shown += own
+        quoted = {self._family(one.test) for one in shown}
         tests = sorted(test for test in search.tests if self._family(test) in quoted)
         added = search.add(texts, parent, origin=origin, demonstrations=tests)
-        return added or next(known for known in search.candidates if known.texts == texts)
+        candidate = added or next(known for known in search.candidates if known.texts == texts)
+        self._shown[candidate] = shown
+        return candidate
+
+    def shown_by(self, candidate: Candidate) -> list[Demonstration]:
+        """Those of a candidate that was made here, or rewritten from one."""
+        while candidate not in self._shown:
+            candidate = candidate.parents[0]
+        return self._shown[candidate]
 
     def _fitting(self, text: str, demonstrations: list[Demonstration]) -> list[Demonstration]:
         """Those that keep one prompt under its length cap, less any that repeats an input."""

@@ -31,4 +31,5 @@ class Bootstrap(Optimizer, frozen=True):
         sets = [stock.candidate(stock.base, stock.draw(n), origin="demonstrations") for n in sizes]
         if set(sets) == {stock.base}:
             raise Finished(NONE_FOUND)
-        successive_halving(search, list(dict.fromkeys([*sets, stock.base])), 1, search.left)
+        rivals = list(dict.fromkeys([*sets, stock.base, search.start]))
+        successive_halving(search, rivals, 1, search.left)
