@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from string import Formatter
 
-_JINJA = r"\{\{.*?\}\}|\{%.*?%\}"
+_JINJA = r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}"
 _FIELD = r"\$?\{\w+(?:\.\w+|\[\w+\])*(?:![rsa])?(?::[<>^+,.\w%]*)?\}"
-_PERCENT = r"%\(\w+\)[-#0+.\d]*[a-z]"
+_PERCENT = r"(?<!%)%\(\w+\)[-#0+.\d]*[a-z]"
 _PLACEHOLDER = re.compile(f"{_JINJA}|{_FIELD}|{_PERCENT}", re.DOTALL)
 _JINJA_VARIABLE = re.compile(r"\{\{-?\s*[^\W\d]|\{%")
 
 
 def placeholders(text: str) -> list[str]:
-    """Each `{{ x }}`, `{% tag %}`, `{x}`, `${x}` and `%(x)s`, in order. JSON is none of them."""
+    """Each `{{ x }}`, Jinja tag or comment, `{x}`, `${x}` and `%(x)s`, in order. JSON is none."""
     return _format_fields(text) or _PLACEHOLDER.findall(text)
 
 
@@ -45,7 +45,7 @@ def mismatch(old: str, new: str) -> str | None:
         return "it repeated or reordered the {% %} tags"
     if re.search(_PERCENT, old) and _has_bare_percent(new) and not _has_bare_percent(old):
         return "it has a bare %; write %% for a percent sign"
-    if not fields and _parses(old) and not _parses(new):
+    if not fields and "{" in new and not _parses(new) and _parses(old):
         return "it has an unclosed {{, {% or {#"
     return None
 

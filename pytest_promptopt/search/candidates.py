@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from pytest_promptopt.outcomes import Outcome
 
+FIXED_NONE = "fixed none of the failures shown"  # The one reason to drop that is not final.
+
 
 def value(outcome: Outcome) -> float:
     """An outcome in [0, 1]. Any pass outranks any failure, and a skip is worth nothing."""

@@ -11,9 +11,12 @@ from pytest_promptopt.search.candidates import Candidate, value
 from pytest_promptopt.search.interface import Comparison, Finding, Node, Verdict
 from pytest_promptopt.search.ledger import Finished
 from pytest_promptopt.search.pool import Pool
+from pytest_promptopt.search.racing import second_look
 from pytest_promptopt.search.splits import families
 from pytest_promptopt.search.statistics import ALPHA, compare
 
+_SMALL = 30  # Training tests.
+_LEAST_TO_SEARCH = 9  # Rollouts: a look at three rewrites.
 _LEAST_SHARED = 8  # Tests on which a winner must have met the current text.
 
 
@@ -41,8 +44,9 @@ class Conclusion:
         self._holdout_price -= sum(bool(pool.outcome(pool.start, test)) for test in held)
         self._holdout_price -= len(set(held).intersection(pool.protected))
         pool.reserve += self._holdout_price
-        size = len(pool.tests)
-        if size <= max(budget // 20, min(30, (pool.left + len(pool.start.outcomes)) // 3)):
+        # The trade is shown whole where that is cheap, or the suite small and the budget enough.
+        size, available = len(pool.tests), pool.left + len(pool.start.outcomes)
+        if size <= budget // 20 or (size <= _SMALL and 2 * size + _LEAST_TO_SEARCH <= available):
             pool.run({pool.start: list(pool.tests)})
             pool.reserve += len({*pool.tests, *pool.protected})
         else:
@@ -75,6 +79,8 @@ class Conclusion:
         pool, start = self.pool, self.pool.start
         pool.reserve = self._floor + self._holdout_price
         with suppress(Finished):
+            if not self.choice and not self._contenders():
+                second_look(pool)
             while leader := next(iter(self._contenders()), None):
                 work = self._checks(leader)
                 if not any(work.values()):
@@ -97,10 +103,21 @@ class Conclusion:
         if 0 < len(unverified := pool.unverified(leader)) <= pool.left:
             return {leader: unverified}
         whole = {c: [t for t in pool.tests if t not in c.outcomes] for c in (start, leader)}
+        if not any(whole.values()):
+            return self._tie_break(leader)
         if sum(map(len, whole.values())) <= pool.left:
             return whole
         short = _LEAST_SHARED - sum(test in start.values for test in leader.values)
         return {start: [t for t in leader.values if t not in start.outcomes][: max(0, short)]}
+
+    def _tie_break(self, leader: Candidate) -> dict[Candidate, list[str]]:
+        """Finish a shorter rival that is level so far: equal scores go to the shorter text."""
+        for rival in self.pool.ranked() if not self.choice else ():
+            rest = [test for test in self.pool.tests if test not in rival.outcomes]
+            level = rival.length < leader.length and rival.gain_over(leader) >= 0
+            if level and 0 < len(rest) <= self.pool.left:
+                return {rival: rest}
+        return {}
 
     def _contenders(self) -> list[Candidate]:
         """Those that may yet be proposed, best first."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import count, islice
 
-from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.candidates import FIXED_NONE, Candidate
 from pytest_promptopt.search.pool import Pool
 
 _UNTRIED = 0.12  # The variance to expect of a test that nobody has run: half of the most.
@@ -40,6 +40,19 @@ def find_failures(pool: Pool, wanted: Mapping[Candidate, int], shown: Counter[st
         if not any(work.values()):
             return
         pool.run(work)
+
+
+def second_look(pool: Pool) -> None:
+    """Race the likeliest candidates against the current text, when none seems to beat it.
+
+    A few failures are a small sample: a rewrite that fixed none of them may fix others.
+    """
+    doubted = pool.ranked(c for c in pool.candidates[1:] if c.dropped in ("", FIXED_NONE))[:4]
+    tests = pool.tests[: min(40, pool.left // (2 * len(doubted) + 2))]
+    pool.run(dict.fromkeys([pool.start, *doubted], tests if doubted else []))
+    for candidate in doubted:
+        if candidate.dropped == FIXED_NONE and candidate.gain_over(pool.start) > 0:
+            candidate.dropped = ""
 
 
 def _suspects(pool: Pool, candidate: Candidate, size: int, shown: Counter[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.candidates import FIXED_NONE, Candidate
 from pytest_promptopt.search.core import Optimizer, Search
 from pytest_promptopt.search.trimming import trim
 
@@ -94,7 +94,7 @@ def _reflect(
     search.run({child: child.shown for child in children})
     for child in children:
         if not child.dropped and child.gain_over(child.parents[0]) <= 0:
-            child.dropped = "fixed none of the failures shown"
+            child.dropped = FIXED_NONE
     return children
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.candidates import FIXED_NONE, Candidate
 from pytest_promptopt.search.core import Optimizer, Search
 from pytest_promptopt.search.optimizers.selectors import SELECTORS
 from pytest_promptopt.search.rewriting import tagged
@@ -19,7 +19,7 @@ class Protegi(Optimizer, frozen=True):
 
     def run(self, search: Search) -> None:
         beam = [search.start]
-        rounds = max(2, round(search.left**0.5 / 3))
+        rounds = max(2, min(search.left // 100, round(search.left**0.5 / 3)))
         for left in range(rounds, 0, -1):
             allowance = search.left // left
             children = self._expand(search, beam, turn=left)
@@ -62,5 +62,5 @@ def _prefilter(search: Search, children: list[Candidate]) -> list[Candidate]:
     for child in children:
         edit = child if child.origin == "edit" else child.parents[0]
         if not child.dropped and child.gain_over(edit.parents[0]) <= 0:
-            child.dropped = "fixed none of its parent's errors"
+            child.dropped = FIXED_NONE
     return [child for child in children if not child.dropped]
