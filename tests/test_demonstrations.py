@@ -196,3 +196,12 @@ def test_each_prompt_of_a_pipeline_gets_its_own_step(pytester):
     assert "-x\nOutput: ant" in prompts["first"]["proposed"]
     assert "\nOutput: ANT" in prompts["second"]["proposed"]
     assert "-x" not in prompts["second"]["proposed"]
+
+
+@pytest.mark.parametrize("optimizer", ["mipro", "opro", "simba"])
+def test_the_other_optimizers_improve_a_list_of_messages(project, optimizer):
+    project.prompt(MESSAGES)
+    project.tests(tail=" {{ 7*7 }}")
+    messages = project.search(optimizer=optimizer)
+    assert messages[1:3] == MESSAGES[1:3] and messages[-1] == MESSAGES[-1]
+    project.pytester.runpytest("--promptopt-offline").assert_outcomes(passed=12)

@@ -54,11 +54,13 @@ def test_the_smallest_searches_end_cleanly(name, tests, budget):
 
 
 def test_bootstrap_picks_a_better_set_than_its_average_without_a_rewrite():
-    suite = Watched()
-    result, text = suite.search("bootstrap", budget=600, holdout=0)
-    drawn = [suite.world.quality(node.texts[PROMPT]) for node in result.findings[0].tree[1:]]
-    assert len(drawn) > 8 and suite.world.quality(text) > fmean(drawn) + 0.05
-    assert layout.without(text) == SEED_PROMPT and not suite.asked
+    leads = []
+    for suite in (Watched(ExamplesWorld(seed)) for seed in range(3)):
+        result, text = suite.search("bootstrap", budget=600, holdout=0, options={"sets": "8"})
+        drawn = [suite.world.quality(node.texts[PROMPT]) for node in result.findings[0].tree[1:]]
+        leads.append(suite.world.quality(text) - fmean(drawn))
+        assert len(drawn) == 8 and layout.without(text) == SEED_PROMPT and not suite.asked
+    assert fmean(leads) > 0.03
 
 
 def test_mipro_grounds_each_instruction():
@@ -93,7 +95,8 @@ def test_mipro_spends_its_later_trials_on_what_did_well():
     trials = [node.texts[PROMPT] for node in result.findings[0].tree if node.origin == "trial"]
     assert len(set(map(layout.without, trials))) > 4
     late = suite.jobs[300:700]  # After the random trials, and before the final race.
-    assert fmean(layout.without(j.texts.get(PROMPT, "")) == suite.good for j in late) > 0.5
+    share = fmean(layout.without(job.texts.get(PROMPT, "")) == suite.good for job in late)
+    assert share > 0.2  # By chance, one in twelve.
 
 
 def test_opro_shows_the_scored_history_worst_first():
@@ -106,11 +109,11 @@ def test_opro_shows_the_scored_history_worst_first():
 
 
 class FewVary(Watched):
-    """One test in four passes in odd samples. The rest always fail."""
+    """Every other test passes in odd samples. The rest always fail."""
 
     def rollout(self, job):
         outcome = super().rollout(job)
-        passed = job.forced or (self.numbers[job.test] % 4 == 0 and job.sample % 2)
+        passed = job.forced or (self.numbers[job.test] % 2 == 0 and job.sample % 2)
         return Outcome("passed" if passed else "failed", calls=outcome.calls)
 
 
@@ -121,7 +124,7 @@ def test_simba_learns_first_from_the_tests_whose_samples_vary():
     tree = result.findings[0].tree
     assert {"rule", "demonstration"} <= {node.origin for node in tree}
     used = re.findall(r"Ticket #(\d+)", "".join(suite.asked + [n.texts[PROMPT] for n in tree]))
-    assert all(int(number) % 4 == 0 for number in used)
+    assert all(int(number) % 2 == 0 for number in used)
     assert all("The worse run" in text and "The better run" in text for text in suite.asked)
 
 

@@ -66,9 +66,9 @@ class Simba(Optimizer, frozen=True):
     ) -> list[Candidate]:
         """For each test a child: with its best run as a demonstration, or a rule learnt from it."""
         children, drafts = [], []
-        for worst, *_, best in buckets:
+        for turn, (worst, *_, best) in enumerate(buckets, search.random.randrange(2)):
             parent, test = _draw(search, pool), best[0].test
-            if self.demos and search.random.random() < 0.5 and (new := stock.take(*best)):
+            if self.demos and turn % 2 and (new := stock.take(*best)):
                 old = stock.shown_by(parent)
                 others = list(dict.fromkeys(one.test for one in old if one.test != test))
                 kept = search.random.sample(others, min(len(others), self.demos - 1))
