@@ -1,6 +1,6 @@
 """The end of a search: pick the winner, verify it, and give the holdout's verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
 
@@ -79,9 +79,9 @@ class Conclusion:
         pool, start = self.pool, self.pool.start
         pool.reserve = self._floor + self._holdout_price
         with suppress(Finished):
-            if not self.choice and not self._contenders():
+            if not self.choice and not any(self._contenders()):
                 second_look(pool)
-            while leader := next(iter(self._contenders()), None):
+            while leader := next(self._contenders(), None):
                 work = self._checks(leader)
                 if not any(work.values()):
                     break
@@ -94,8 +94,8 @@ class Conclusion:
                 pool.run({start: held, self._winner: held})
             rest = [case.id for case in pool.group.holdout]
             if 2 * (len(rest) - len(held)) <= pool.left:
-                self._holdout = families(pool.group.holdout)
                 pool.run({start: rest, self._winner: rest})
+                self._holdout = families(pool.group.holdout)
 
     def _checks(self, leader: Candidate) -> dict[Candidate, list[str]]:
         """What a leader must run next: protected tests, then all tests, or at least a few."""
@@ -119,20 +119,20 @@ class Conclusion:
                 return {rival: rest}
         return {}
 
-    def _contenders(self) -> list[Candidate]:
+    def _contenders(self) -> Iterator[Candidate]:
         """Those that may yet be proposed, best first."""
         pool = self.pool
         ranked = pool.ranked([self.choice]) if self.choice else pool.ranked()
         if not self.choice and not pool.broken(pool.start):
             ranked = ranked[: ranked.index(pool.start)]
-        return [
+        return (
             candidate
             for candidate in ranked
             if candidate is not pool.start
             and not pool.broken(candidate)
             and len(pool.unverified(candidate)) <= pool.left
             and (self._beats_start(candidate) or any(self._checks(candidate).values()))
-        ]
+        )
 
     def _beats_start(self, candidate: Candidate) -> bool:
         start = self.pool.start

@@ -16,7 +16,7 @@ from pytest_promptopt.search.interface import (
     Target,
 )
 from pytest_promptopt.search.ledger import Finished, Ledger
-from pytest_promptopt.search.pool import BUDGET_SPENT, Pool
+from pytest_promptopt.search.pool import Pool
 from pytest_promptopt.search.rewriting import Rewriter
 from pytest_promptopt.search.splits import Group, make_groups
 
@@ -103,7 +103,9 @@ def _improve(optimizer: Optimizer, handle: Search, conclusion: Conclusion) -> st
         if not choosing and (sentence := conclusion.passes_already()):
             return sentence
         conclusion.choice = optimizer.run(handle)
-        ending = "The optimizer finished." if handle.left else BUDGET_SPENT
+        values = (conclusion.choice or handle.ranked()[0]).values
+        perfect = sum(values.values()) == len(handle.tests)
+        ending = "Every training test passes." if perfect else "The search ran its course."
     except Finished as finished:
         ending = str(finished)
     conclusion.settle()

@@ -35,7 +35,7 @@ class Group:
 
     @property
     def default_budget(self) -> int:
-        return max(min(40 + 6 * len(self.cases), 2000), 3 * self.least_budget)
+        return min(40 + 6 * len(self.cases), 2000 + 2 * len(self.guarded))
 
 
 def make_groups(targets: Sequence[Target], cases: Sequence[Case], holdout: float) -> list[Group]:

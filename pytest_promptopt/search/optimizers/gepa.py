@@ -23,7 +23,9 @@ class Gepa(Optimizer, frozen=True):
     merge: bool = True
 
     def run(self, search: Search) -> None:
-        rewrites = max(8, search.left // min(_ROLLOUTS_PER_REWRITE, len(search.tests) + 3))
+        # A large budget also buys longer races, since the last gains are the smallest.
+        each = max(_ROLLOUTS_PER_REWRITE, math.isqrt(search.left) // 2)
+        rewrites = max(8, search.left // min(each, len(search.tests) + 3))
         # More waves learn more from the same rollouts, and fewer finish sooner.
         waves = second_chances = max(min(6, rewrites // 2), round(rewrites**0.5))
         playoff = search.left // 8
