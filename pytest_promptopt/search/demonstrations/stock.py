@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from statistics import median_low
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pytest_promptopt.models.call import Call
 from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.search import evidence, guards
 from pytest_promptopt.search.candidates import Candidate, value
@@ -89,17 +91,10 @@ class Stock:
         for prompt in self._prompts(job.test):
             own = [c for c in evidence.calls_of(outcome, texts, prompt) if c in calls]
             if own := list(filter(inputs.is_plain, own)):
-                call = own[-1]
-                calls.remove(call)  # Where two prompts make one request, one shows it.
-                others = self.base.outcomes.values()
-                peers = [c for o in others for c in evidence.calls_of(o, self.base.texts, prompt)]
-                peers = [call, *filter(inputs.is_plain, peers)]
-                as_turn = layout.is_chat(texts[prompt])
-                asked = inputs.input_of(call, texts.values(), peers, as_turn=as_turn)
-                assert call.answer
-                pair = [self._escaper.escape(c, prompt, job) for c in (asked, call.answer.text)]
-                if pair[0] and pair[1]:
-                    found.append(Demonstration(job.test, prompt, pair[0], pair[1], value(outcome)))
+                calls.remove(own[-1])  # Where two prompts make one request, one shows it.
+                asked, reply = self._pair(job, prompt, own[-1])
+                if asked and reply:
+                    found.append(Demonstration(job.test, prompt, asked, reply, value(outcome)))
         return [one for one in found if self._fitting(self.base.texts[one.prompt], [one])]
 
     def draw(self, size: int) -> list[Demonstration]:
@@ -114,7 +109,7 @@ class Stock:
             for found in own:
                 repeats[found.reply] += 1
                 places[found] = repeats[found.reply], all(d.test != found.test for d in drawn)
-            chosen = sorted(own, key=places.__getitem__)[:size]
+            chosen = sorted(own, key=places.__getitem__)[: min(size, self._most)]
             drawn += random.sample(chosen, len(chosen))
         return drawn
 
@@ -128,9 +123,8 @@ class Stock:
     ) -> Candidate:
         """The parent, or else `texts`, showing as many of these as fit. It may exist already."""
         search, texts = self._search, parent.texts | dict(texts or {})
-        # At least half of the tests are left to judge it by.
         allowed = list(dict.fromkeys(map(self._family, (d.test for d in demonstrations))))
-        allowed = allowed[: len(set(map(self._family, search.tests))) // 2]
+        allowed = allowed[: self._most]
         shown = []
         for target in search.targets:
             own = [d for d in demonstrations if d.prompt == target.id]
@@ -152,6 +146,16 @@ class Stock:
             candidate = candidate.parents[0]
         return self._shown[candidate]
 
+    def _pair(self, job: Job, prompt: str, call: Call) -> list[str | None]:
+        """A call's input and reply, escaped for the prompt."""
+        assert call.answer
+        base, texts = self.base, self._search.start.texts | job.texts
+        others = islice(base.outcomes.values(), _BATCH)
+        peers = [peer for o in others for peer in evidence.calls_of(o, base.texts, prompt)]
+        as_turn = layout.is_chat(texts[prompt])
+        asked = inputs.input_of(call, texts.values(), [call, *peers], as_turn=as_turn)
+        return [self._escaper.escape(part, prompt, job) for part in (asked, call.answer.text)]
+
     def _fitting(self, text: str, demonstrations: list[Demonstration]) -> list[Demonstration]:
         """Those that keep one prompt under its length cap, less any that repeats an input."""
         kept: list[Demonstration] = []
@@ -161,6 +165,11 @@ class Stock:
             if all(one.input != k.input for k in kept) and len(_written(text, [*kept, one])) <= cap:
                 kept.append(one)
         return kept
+
+    @property
+    def _most(self) -> int:
+        """How many tests a candidate may quote: half are left to judge it by."""
+        return len(set(map(self._family, self._search.tests))) // 2
 
     def _prompts(self, test: str) -> list[str]:
         """Lists of messages first, since models follow turns better than a block of text."""
