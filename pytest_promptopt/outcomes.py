@@ -41,6 +41,11 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
         return self.status == "passed"
 
     @property
+    def gist(self) -> object:
+        """What two runs of one job on the same replies must agree on."""
+        return self.status, self.score, self.statement, sorted(call.key for call in self.calls)
+
+    @property
     def replies(self) -> list[str]:
         return [c.answer.text for c in self.calls if c.answer and c.request.purpose == "task"]
 

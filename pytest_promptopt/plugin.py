@@ -84,7 +84,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.hookimpl(wrapper=True, specname="pytest_runtestloop")
 def pytest_runtestloop_around(session: pytest.Session) -> Generator[None, object, object]:
     config = session.config
-    if config.option.collectonly or config.option.setuponly or not _is_used(session):
+    if config.option.collectonly or not _is_used(session):
         return (yield)
     from pytest_promptopt.suite import roles
 

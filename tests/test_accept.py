@@ -7,6 +7,16 @@ from toy import PROMPT, TESTS, assert_one_clear_message, output
 RESULTS = "__prompts__/test_words/results.toml"
 
 
+DOWN = """
+import socket, urllib.request
+
+def test_b(naming):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    urllib.request.urlopen(f"http://127.0.0.1:{port}")
+"""
+
+
 def results(toy, name=RESULTS):
     return {test: r["result"] for test, r in tomllib.loads(toy.read(name))["tests"].items()}
 
@@ -75,6 +85,7 @@ def test_only_a_whole_run_prunes(toy):
         ("@pytest.mark.promptopt(required=True)\ndef test_b(naming): assert 0", "required tests"),
         ("@pytest.fixture\ndef db(): 1 / 0\ndef test_b(naming, db): pass", "not a result"),
         ("def test_b(naming): raise ConnectionRefusedError()", "not a result"),
+        (DOWN, "not a result"),
         ("def test_b(feedback): feedback('', score=7)", "a score from 0 to 1"),
     ],
 )

@@ -65,3 +65,25 @@ def test_a_recorded_search_replays_with_no_model(toy):
     again = toy.search("--promptopt-offline")
     assert again.proposed == first.proposed
     assert "Replaying a recording of toy" in output(again)
+
+
+def test_applying_hides_no_break_in_a_test_that_was_never_accepted(toy):
+    toy.tests("def test_short(naming):\n    assert 'brick' not in naming", "test_other.py")
+    toy.search("test_words.py")
+    result = toy.run("--promptopt-apply")
+    assert result.ret == 1 and toy.read("naming.txt") == PROMPT and toy.snapshots() == {}
+    result.stdout.fnmatch_lines(["Fixed (3)", "*no longer do:", "  test_other.py::test_short"])
+
+
+def test_a_search_that_finds_nothing_keeps_the_earlier_proposal(toy):
+    proposed = toy.search().proposed
+    assert toy.search("--promptopt-model=other", "--promptopt-max-calls=0").proposed is None
+    assert "Commit naming.txt, __prompts__." in output(toy.run("--promptopt-apply"))
+    assert toy.read("naming.txt") == proposed
+
+
+def test_one_text_that_is_declared_twice_is_not_searched(toy):
+    again = 'import pytest_promptopt as p\nnaming = p.prompt(file="naming.txt")'
+    toy.tests(again + TESTS, "test_other.py")
+    assert_one_clear_message(toy.run("--promptopt=gepa"), "Declare it once")
+    assert toy.paid() == []

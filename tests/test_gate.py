@@ -42,7 +42,7 @@ def test_an_edited_prompt_fails_with_the_diff_the_trade_and_the_command(accepted
     result.stdout.fnmatch_lines(
         ["Regression:*", "old reply: 'APPLE'", "new reply: 'unsure'", f"-{PROMPT}", "+*Know brick."]
     )
-    result.stdout.fnmatch_lines(["Fixed (1):", "*brick*", "Broken (1):", "*apple*", "*-accept"])
+    result.stdout.fnmatch_lines(["Fixed (1):", "*brick*", "Broken (1):", "*apple*", "*-accept*"])
     assert "The prompt naming differs" in accepted.read("junit.xml")
 
 
@@ -191,3 +191,13 @@ def test_a_prompt_that_is_asked_for_as_the_test_runs_is_gated(toy):
     toy.accept()
     toy.write("naming.txt", PROMPT + " Please.")
     toy.run().assert_outcomes(passed=1, failed=1)
+
+
+def test_an_xfail_mark_hides_no_regression(accepted):
+    marked = TESTS.replace("def test", "@pytest.mark.xfail\ndef test")
+    accepted.tests(marked.replace("word.upper()", "'other'"))
+    accepted.run().assert_outcomes(failed=1, xfailed=3)
+
+
+def test_setting_up_only(accepted):
+    assert accepted.run("--setup-only").ret == 0

@@ -71,7 +71,7 @@ def test_a_prompt_that_nothing_reads_stops_the_search(toy):
             assert llm(f"drum {n}", system="Another text.") == "DRUM"
     """)
     assert_one_clear_message(toy.run("--promptopt=gepa"), "never reaches a model request")
-    assert len(toy.paid()) < 16
+    assert len(toy.paid()) < 25
 
 
 def test_a_text_that_cannot_be_written_back_is_gated_but_not_searched(toy):

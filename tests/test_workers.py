@@ -129,3 +129,25 @@ def test_a_set_up_error_stops_the_search_and_is_no_score(toy):
 def test_an_agent_that_a_candidate_sends_in_circles_is_stopped(toy):
     toy.tests("def test_loop(naming, llm):\n    while True: llm('apple', system=naming)")
     assert re.search("made 1000 model calls", output(toy.run()))
+
+
+def test_a_test_never_meets_its_own_leftovers_in_a_wide_fixture(toy):
+    toy.conftest("naming = promptopt.prompt('Name the thing. Know apple.')")
+    toy.tests(
+        "import pytest\n@pytest.fixture(scope='module')\ndef rows(): return []"
+        + TESTS.replace("llm, word):", "llm, word, rows):\n    assert word not in rows").replace(
+            "    assert llm", "    rows.append(word)\n    assert llm"
+        )
+    )
+    assert "Fixed (3)" in output(toy.search())
+
+
+def test_a_later_prompt_of_a_pipeline_is_reached_once_the_first_is_fixed(toy):
+    toy.conftest("second = promptopt.prompt('Name the thing. Know apple.')")
+    toy.tests("""
+        def test_both(naming, second, llm):
+            assert llm("drum", system=naming) == "DRUM"
+            assert llm("apple", system=second) == "APPLE"
+    """)
+    result = toy.search()
+    assert result.ret == 0 and "Know drum." in result.report["prompts"]["naming"]["proposed"]

@@ -73,13 +73,13 @@ class Runner:
         self._replay_seconds[function] = min(seconds, self._replay_seconds.get(function, seconds))
         # Two set-up errors may agree because another worker still holds the port.
         settled = again.status != "error" or again.exception in CALL_ERRORS
-        if settled and _gist(again) == _gist(outcome):
+        if settled and again.gist == outcome.gist:
             return
         self.pool.isolate()
         alone = self._replay(job)
-        if alone.exception in CALL_ERRORS and _gist(alone) != _gist(self._replay(job)):
+        if alone.exception in CALL_ERRORS and alone.gist != self._replay(job).gist:
             self._unchecked.add(function)  # Its requests never repeat, so a replay shows nothing.
-        elif _gist(alone) != _gist(outcome) or _gist(again) != _gist(outcome):
+        elif alone.gist != outcome.gist or again.gist != outcome.gist:
             self.disturbed.append(function)
 
     def _settle(self, job: Job, outcome: Outcome) -> Outcome:
@@ -97,7 +97,3 @@ class Runner:
             if current.status != "error" or current.exception in CALL_ERRORS:
                 return replace(outcome, status="failed")
         raise CallError(f"{job.test} is an error, not a result: {outcome.message}")
-
-
-def _gist(outcome: Outcome) -> object:
-    return outcome.status, outcome.score, outcome.statement, sorted(c.key for c in outcome.calls)

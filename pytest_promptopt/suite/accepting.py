@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from pytest_promptopt.models.recordings import Recorded, format_calls
 from pytest_promptopt.prompts import proposals, snapshots
 from pytest_promptopt.prompts.snapshots import Result
+from pytest_promptopt.reports.wording import count
 from pytest_promptopt.suite import applying
 from pytest_promptopt.suite.gate import Checked
 from pytest_promptopt.suite.inventory import relative_id
@@ -41,8 +42,8 @@ class Acceptance:
             if test not in self.leader.checked
         ]
 
-    def write(self) -> None:
-        """The texts go last, so that until all is written the gate still sees them as edited."""
+    def write(self) -> list[str]:
+        """Return what to tell the user. The texts go last: until then they count as edited."""
         leader, root = self.leader, self._accepted.root
         applying.write(self.leader.inventory, leader.proposals)
         touched: dict[str, dict[str, Checked | None]] = defaultdict(dict)
@@ -56,6 +57,12 @@ class Acceptance:
             snapshots.update(root / snapshots.text_path(prompt), self.texts[prompt].encode())
         for proposal in leader.proposals:
             proposals.discard(root, proposal.prompt)
+        sources = {leader.inventory.prompts[p.prompt].source.path for p in leader.proposals}
+        folders = {str(snapshots.folder_of(file).parent) for file in touched}
+        paths = sorted(map(leader.inventory.file_id, sources)) + sorted(folders)
+        failing = sum(not checked.outcome.passed for checked in self.results.ran.values())
+        known = f" They hold {count(failing, 'known failure')}." * bool(failing)
+        return [f"Commit {', '.join(paths)}.{known}"] if paths else []
 
     def _write_results(self, file: str, tests: Mapping[str, Checked | None]) -> None:
         results, calls = dict(self._accepted.results(file)), dict(self._accepted.calls(file))

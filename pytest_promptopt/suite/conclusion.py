@@ -41,19 +41,20 @@ class Conclusion:
         leader, settings = self._leader, self._settings
         prompts = self._prompts()
         trouble = None if complete else "The run stopped early."
-        if settings.fresh and complete and not self._results.of("error"):
+        if complete and not self._results.of("error"):
             try:
-                self._weigh_fresh_replies()
+                self._run_more()
             except CallError as error:
-                self._fail("promptopt::fresh_replies", trouble := str(error))
+                self._fail("promptopt::more_rollouts", trouble := str(error))
+        skipped = [t for t in leader.checked if t not in self._ran and leader.is_required(t)]
+        if skipped:
+            self._notes.append(f"Required, but skipped:{listing(skipped)}")
         if settings.accept:
             self._accept(trouble)
         else:
             self._fail_edited(prompts)
         if settings.traces:
             self._write_traces()
-        unsettled = self._results.of("new", "fixed", "stale")
-        to_accept = any(p.changed for p in prompts) or (unsettled and not settings.fresh)
         tests = [*map(self._test_change, self._ran)]
         tests += [TestChange(test, "removed", self._old(test), None) for test in self._removed]
         searched = leader.searched
@@ -67,7 +68,7 @@ class Conclusion:
             models=self._models(),
             spending=leader.spending(),
             notes=tuple(self._notes),
-            next_command=leader.command("accept") if to_accept and not settings.accept else None,
+            next_command=self._next_command(prompts),
         )
 
     def _test_change(self, test: str) -> TestChange:
@@ -82,6 +83,8 @@ class Conclusion:
         )
 
     def _old(self, test: str) -> Side | None:
+        if before := self._results.before.get(test):
+            return changes.side(before)
         result = self._accepted.result(test)
         return changes.accepted_side(result, self._accepted.calls_of(test)) if result else None
 
@@ -115,20 +118,36 @@ class Conclusion:
             for change in ("fixed", "broken"):
                 if moved := [test for test in tests if self._changes[test] == change]:
                     lines.append(f"{change.capitalize()} ({len(moved)}):{listing(moved)}")
-            self._fail(prompt.id, "\n".join([*lines, f"If that is intended: {ACCEPT}"]))
+            command = self._next_command(prompts) or ACCEPT
+            self._fail(prompt.id, "\n".join([*lines, f"If that is intended: {command}"]))
 
     def _was_accepted_with(self, test: str, prompt: str) -> bool:
         result = self._accepted.result(test)
         return result is not None and prompt in project.prompts_of(test, result)
 
-    def _weigh_fresh_replies(self) -> None:
-        from pytest_promptopt.suite import fresh
+    def _run_more(self) -> None:
+        if self._leader.proposals:
+            from pytest_promptopt.suite import applying
 
-        found = fresh.weigh(self._leader, self._results)
-        self._fresh = found.change if found.change.cases else None
-        if not self._settings.accept:
-            for name, message in fresh.failures(self._leader, self._results, found):
-                self._fail(name, message)
+            applying.compare_unaccepted(self._leader, self._results)
+        if self._settings.fresh:
+            from pytest_promptopt.suite import fresh
+
+            found = fresh.weigh(self._leader, self._results)
+            self._fresh = found.change if found.change.cases else None
+            if not self._settings.accept:
+                for name, message in fresh.failures(self._leader, self._results, found):
+                    self._fail(name, message)
+
+    def _next_command(self, prompts: Sequence[PromptChange]) -> str | None:
+        settings, results = self._settings, self._results
+        edited = any(prompt.changed for prompt in prompts)
+        unsettled = not settings.fresh and results.of("new", "fixed", "stale")
+        blocked = results.of("error") and not settings.offline
+        if settings.accept or blocked or not (edited or unsettled):
+            return None
+        breaks = " --promptopt-allow-broken" * bool(results.of("broken"))
+        return self._leader.command("accept") + breaks
 
     def _accept(self, trouble: str | None) -> None:
         from pytest_promptopt.suite.accepting import Acceptance
@@ -140,7 +159,7 @@ class Conclusion:
         self._ok = refusal is None
         if refusal is None:
             self._removed = acceptance.removed()
-            acceptance.write()
+            self._notes += acceptance.write()
             leader.display.exit_code = pytest.ExitCode.OK
         else:
             self._notes.append(refusal)

@@ -47,7 +47,7 @@ def steady(text: str, root: Path, base_temp: str | None) -> str:
 
 def is_unreachable(error: BaseException) -> bool:
     """A network or sign-in error from a client that we do not see into."""
-    for cause in _chain(error):
+    for cause in [] if isinstance(error, AssertionError) else _chain(error):
         kind = type(cause)
         if isinstance(cause, ConnectionError | socket.gaierror):
             return True
@@ -65,7 +65,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         if error is None:
             return
         yield error
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
 
 
 def fingerprint(error: BaseException, test_file: Path, root: Path) -> str:

@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+from collections import Counter
 from collections.abc import Generator
 from contextlib import ExitStack, nullcontext, suppress
 
@@ -11,11 +12,13 @@ import pytest
 
 from pytest_promptopt.models.call import Answer, Send
 from pytest_promptopt.models.client import Order
-from pytest_promptopt.outcomes import Job, Outcome
+from pytest_promptopt.outcomes import Job, Outcome, function_of
 from pytest_promptopt.prompts.exposure import is_shared
 from pytest_promptopt.rollouts import calls, internals
 from pytest_promptopt.rollouts.link import CLOSED, Letter, Link
+from pytest_promptopt.suite.inventory import Tracked
 from pytest_promptopt.suite.role import Brief, Role
+from pytest_promptopt.suite.shared_calls import SharedCalls
 
 Report = pytest.TestReport
 
@@ -26,6 +29,10 @@ class Follower(Role):
         self._link = link
         self._letters: queue.SimpleQueue[Letter] = queue.SimpleQueue()
         self._fixtures_saw: dict[str, str] = {}
+        self._fixtures_served: set[str] = set()  # Tests that ran since the last full teardown.
+        self._stateful: set[str] = set()  # Test functions that need one before they run again.
+        self._checks: Counter[tuple[str, str]] = Counter()
+        self._shared_calls = SharedCalls(self.inventory.tests.values())
         self._serving = True
         self.config.pluginmanager.register(self, "promptopt-follower")
 
@@ -84,6 +91,20 @@ class Follower(Role):
                 "A second pytest process does not collect it. Give it an id that never varies."
             )
             return Outcome("error", message=message, exception="CallError")
+        function, repeat = function_of(job.test), job.test in self._fixtures_served
+        if repeat and function in self._stateful:
+            self._tear_down()
+        outcome = self._run_once(test, job)
+        if repeat and function not in self._stateful and self._checks[function, outcome.status] < 2:
+            # An ordinary run never gives a test a fixture that holds its own leftovers.
+            self._checks[function, outcome.status] += 1
+            self._tear_down()
+            used, outcome = outcome, self._run_once(test, job)
+            if used.gist != outcome.gist:
+                self._stateful.add(function)
+        return outcome
+
+    def _run_once(self, test: Tracked, job: Job) -> Outcome:
         self.tracer.job = job
         shared = [prompt for prompt in self.inventory.prompts.values() if is_shared(prompt.source)]
         texts = {prompt.id: self.tracer.text_of(prompt) for prompt in shared}
@@ -98,13 +119,17 @@ class Follower(Role):
                 self.tracer.attempt.note(error, "call")
                 self._tear_down()
         assert self.tracer.attempt
-        outcome = self.tracer.attempt.outcome()
+        outcome = self._shared_calls.own_part(test, self.tracer.attempt)
+        if test.wide_fixtures:
+            self._fixtures_served.add(test.id)
         self.tracer.end()
         if outcome.status == "error" and (test.wide_fixtures or not outcome.calls):
             self._tear_down()  # A wide fixture would raise its old exception again.
         return outcome
 
     def _tear_down(self, keep: object = None) -> None:
+        if keep is None:
+            self._fixtures_served.clear()
         # The failure of a finished module's teardown is no test's result.
         with suppress(Exception, pytest.fail.Exception):
             internals.tear_down(self.session, keep)

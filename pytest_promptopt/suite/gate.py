@@ -130,7 +130,7 @@ class Gate:
             if not report.failed or report.when == "call" or attempt.has_our_error():
                 _fail(report, outcome.message)
                 setattr(report, IS_ERROR, True)
-        elif hasattr(report, "wasxfail") or outcome.status == "skipped":
+        elif outcome.status == "skipped":
             return
         elif excuse := self._excuse(attempt, outcome):
             report.outcome, report.wasxfail = "skipped", excuse
@@ -143,8 +143,12 @@ class Gate:
             )
         elif change == "broken" and not (outcome.passed and self._may_break(attempt)):
             _explain(report, outcome, self._regression(attempt, outcome))
-        elif outcome.status == "failed":
-            _explain(report, outcome, "\n".join(outcome.feedback))
+        elif outcome.status == "failed" and (
+            attempt.test.required or not hasattr(report, "wasxfail")
+        ):
+            other_way = ["It was accepted as failing, but in another way."]
+            was_accepted = self._accepted.result(attempt.test.id) and change == "new"
+            _explain(report, outcome, "\n".join(other_way * bool(was_accepted) + outcome.feedback))
 
     def _regression(self, attempt: Attempt, outcome: Outcome) -> str:
         old, calls = (

@@ -18,8 +18,10 @@ from pytest_promptopt.prompts import sources
 from pytest_promptopt.rollouts import internals
 from pytest_promptopt.suite.declare import Declaration
 
+_PLUMBING = ("_pytest.", "anyio.", "pytest_asyncio.", "xdist.")
 NO_TESTS = (
-    "No test uses a prompt. Declare one in conftest.py, as in "
+    "No test uses a prompt. If -k, -m or a path did not leave them out, declare one in "
+    "conftest.py, as in "
     '`triage = promptopt.prompt("...")`, and name it among the arguments of a test.'
 )
 
@@ -82,7 +84,7 @@ class Inventory:
 
     def track(self, item: pytest.Item, markings: list[object]) -> Tracked:
         declarations = dict.fromkeys(m for m in markings if isinstance(m, Declaration))
-        wide = [each for each in internals.fixture_definitions(item) if each.scope != "function"]
+        wide = [each for each in internals.fixture_definitions(item) if _is_wide(each)]
         test = Tracked(self.id_of(item), item, list(map(self.open, declarations)), wide)
         for marker in reversed(list(item.iter_markers("promptopt"))):
             _mark(test, marker)
@@ -120,6 +122,11 @@ def _declarations(session: pytest.Session) -> Iterator[tuple[Declaration, str]]:
         for name, value in vars(holder).items():
             if isinstance(declaration := internals.marking_of_fixture(value), Declaration):
                 yield declaration, name
+
+
+def _is_wide(fixture: pytest.FixtureDef[Any]) -> bool:
+    """It outlives a test, and is the project's own."""
+    return fixture.scope != "function" and not fixture.func.__module__.startswith(_PLUMBING)
 
 
 def _matches(test: str, glob: str) -> bool:

@@ -182,4 +182,6 @@ class Leader(Role):
         if differences:
             nearest = min(differences, key=len)
             cause = f"{path} is stale: the request differs in {' and '.join(nearest)}"
+            if "the endpoint" in nearest:
+                cause += f" ({request.endpoint or 'none is set'}). Configure the recorded one"
         return f"The run is offline, and {cause}.\nTo record it, run with a model: {ACCEPT}"

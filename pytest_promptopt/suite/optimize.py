@@ -19,12 +19,14 @@ from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.prompts import project
 from pytest_promptopt.prompts.proposals import Proposal
 from pytest_promptopt.reports import changes, terminal
+from pytest_promptopt.reports.wording import count
 from pytest_promptopt.search import run
 from pytest_promptopt.search.interface import Case, Plan, Progress, Target
 from pytest_promptopt.search.splits import make_groups
 from pytest_promptopt.suite import applying
 from pytest_promptopt.suite.inventory import NO_TESTS, LivePrompt, Tracked
 from pytest_promptopt.suite.reach import Reach
+from pytest_promptopt.suite.settings import Settings
 
 if TYPE_CHECKING:
     from pytest_promptopt.suite.leader import Leader
@@ -75,8 +77,7 @@ def search(leader: "Leader") -> list[Proposal]:
         raise PromptoptError(NO_TESTS)
     prompts = sorted({prompt for test in tests for prompt in test.prompts}, key=lambda p: p.id)
     targets = list(map(_target, prompts))
-    several = len(settings.models) > 1
-    cases = sorted((case_of(test, several) for test in tests), key=lambda case: case.id)
+    cases = sorted((case_of(test, settings) for test in tests), key=lambda case: case.id)
     accepted = (leader.accepted.result(case.id) for case in cases)
     model = next(iter(settings.models), None) or next((r.model for r in accepted if r), None)
     rewriter = settings.reflection_model or model or NO_MODEL
@@ -86,6 +87,7 @@ def search(leader: "Leader") -> list[Proposal]:
     )
     budget = run.check(name, optimizer, targets, cases, plan)
     changing = [p for p, t in zip(prompts, targets, strict=True) if optimizer.changes(t)]
+    applying.check_distinct(prompts)
     for prompt in changing:
         prompt.source.check_writable()
     if any(not prompt.declaration.options for prompt in changing):
@@ -96,7 +98,9 @@ def search(leader: "Leader") -> list[Proposal]:
             )
         leader.provider.needed_later = [rewriter]
     names = ", ".join(prompt.name for prompt in changing)
-    display.say(f"promptopt: {name} on {names}, {len(cases):,} tests, up to {budget:,} rollouts")
+    display.say(
+        f"promptopt: {name} on {names}, {count(len(cases), 'test')}, up to {budget:,} rollouts"
+    )
     display.say(_price_line(leader, model or rewriter, rewriter, targets, budget))
 
     def on_progress(progress: Progress) -> None:
@@ -149,15 +153,20 @@ def _target(prompt: LivePrompt) -> Target:
     )
 
 
-def case_of(test: Tracked, several_models: bool) -> Case:
-    model = test.parameters.get("llm") if several_models else None
+def case_of(test: Tracked, settings: Settings) -> Case:
+    model = test.parameters.get("llm") if len(settings.models) > 1 else None
+    family = project.family(test.id, model) if model else ""
+    if settings.holdout:
+        # Tests that share a row of data must hold it out together, and count it once.
+        row = (family or test.id).partition("::")[2].partition("[")[2]
+        family = f"[{row}" if row else family
     return Case(
         test.id,
         tuple(prompt.id for prompt in test.prompts),
         parametrized=bool(test.parameters.keys() - {"anyio_backend", model and "llm"}),
         required=test.required,
         split=test.split,
-        family=project.family(test.id, model) if model else "",
+        family=family,
         source=_code(getattr(getattr(test.item, "function", None), "__code__", None)),
     )
 
@@ -187,6 +196,7 @@ def _price_line(
     rewrites = prices.cost(rewriter, budget // 25 * (prompt + 2000), budget // 25 * (prompt + 500))
     if answers is None or not prices.is_known(rewriter):
         unknown = model if answers is None else rewriter
+        unknown = "the model" if unknown == NO_MODEL else unknown
         return f"The price of {unknown} is unknown; --promptopt-max-calls can cap the calls."
     return (
         f"Estimated cost: ${answers + (rewrites or 0):.2f}, for one short call a test. "
@@ -195,8 +205,7 @@ def _price_line(
 
 
 def held_out(leader: "Leader") -> set[str]:
-    several = len(leader.settings.models) > 1
-    cases = [case_of(test, several) for test in leader.inventory.tests.values()]
+    cases = [case_of(test, leader.settings) for test in leader.inventory.tests.values()]
     targets = list(map(_target, leader.inventory.prompts.values()))
     groups = make_groups(targets, [case for case in cases if case.prompts], leader.settings.holdout)
     marked = {case.id for case in cases if case.split == "holdout"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.errors import CallError
 from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.prompts import chat
 from pytest_promptopt.rollouts.runner import Runner
@@ -24,7 +24,9 @@ class Reach:
         self._runner = runner
         self._tests = {test.id: test for test in tests}
         self._uses = Counter(prompt for test in tests for prompt in test.prompts)
-        self._unmoved = {prompt: set[str]() for prompt in prompts}  # Until it is seen to matter.
+        # Until a prompt is seen to matter: the tests in which it did not, and if they passed.
+        self._unmoved = {prompt: dict[str, bool]() for prompt in prompts}
+        self._failure = ""  # Of a test that made no call at all, which may be the real cause.
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
         if not any(map(self._doubted, jobs)):
@@ -41,25 +43,29 @@ class Reach:
         return [p for p in prompts if p in self._unmoved and job.test not in self._unmoved[p]]
 
     def _probe(self, prompt: LivePrompt, job: Job, outcome: Outcome) -> None:
-        if not outcome.calls and outcome.status != "failed":
+        if outcome.status == "skipped":
             return
         texts = job.texts | {prompt.id: _altered(prompt, job.texts.get(prompt.id))}
         [probe] = self._runner.run([replace(job, texts=texts, stored_only=True)])
         if _effects(probe) != _effects(outcome):
             del self._unmoved[prompt]
-        else:
-            self._unmoved[prompt].add(job.test)
+        elif outcome.calls or not outcome.passed:
+            self._unmoved[prompt][job.test] = outcome.passed
+            self._failure = "" if outcome.calls else outcome.message[:300]
 
     def _stop_if_unread(self) -> None:
         for prompt, tests in self._unmoved.items():
             beside = {other for test in tests for other in self._tests[test].prompts}
-            enough = FEW if beside <= self._unmoved.keys() else MANY
-            if len(tests) >= min(enough, self._uses[prompt]):
-                raise PromptoptError(
+            # In a pipeline, a test that fails may have stopped before this prompt's turn.
+            alone = beside <= self._unmoved.keys()
+            count, enough = (len(tests), FEW) if alone else (sum(tests.values()), MANY)
+            if count >= min(enough, self._uses[prompt]):
+                raise CallError(
                     f"The prompt {prompt.name} never reaches a model request: changing it changed "
-                    f"nothing in {len(tests)} tests, so the search has stopped. Pass it to `llm`, "
-                    "or to the openai or anthropic SDK. If the app loads or formats it at import, "
-                    "name the constant that it really sends with attr=."
+                    f"nothing in {count} of its tests, so the search has stopped. Pass it to "
+                    "`llm`, or to the openai or anthropic SDK. If the app loads or formats it at "
+                    "import, name the constant that it really sends with attr=."
+                    + (f"\nThe last test failed with: {self._failure}" if self._failure else "")
                 )
 
 
@@ -74,4 +80,4 @@ def _altered(prompt: LivePrompt, text: str | None) -> str:
 
 
 def _effects(outcome: Outcome) -> object:
-    return sorted(call.key for call in outcome.calls) or (outcome.status, outcome.message)
+    return outcome.status, sorted(call.key for call in outcome.calls) or outcome.message

@@ -37,7 +37,7 @@ def _broken(run: Acceptance) -> str | None:
     if not broken or leader.settings.allow_broken:
         return None
     return (
-        f"These tests passed when last accepted, and no longer do:{listing(broken)}\n"
+        f"These tests passed, and no longer do:{listing(broken)}\n"
         "To accept them as they are now, add --promptopt-allow-broken."
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from pytest_promptopt.outcomes import Outcome
 from pytest_promptopt.suite.gate import Checked
 
 
@@ -10,6 +11,7 @@ class Results:
         self.ran = {t: c for t, c in sorted(checked.items()) if c.outcome.status != "skipped"}
         self.changes = {test: each.change for test, each in self.ran.items()}
         self.samples = {test: [each.outcome] for test, each in self.ran.items()}
+        self.before: dict[str, Outcome] = {}  # With the old texts, for tests never accepted.
 
     def of(self, *changes: str) -> list[str]:
         return [test for test, change in self.changes.items() if change in changes]

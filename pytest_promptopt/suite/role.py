@@ -52,6 +52,7 @@ class Role(ABC):
         remote = nodes.channel_to_controller(self.config) is not None
         gate = Gate(self.settings, self.accepted, self.tracer, remote)
         gate.traded = brief.traded
-        self.config.pluginmanager.register(gate, "promptopt-gate")
+        if not self.config.option.setuponly:
+            self.config.pluginmanager.register(gate, "promptopt-gate")
         self.tracer.job = Job("", brief.texts)
         self.runs_tests = True

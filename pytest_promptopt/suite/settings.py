@@ -89,6 +89,8 @@ def _conflict(settings: Settings, flags: Any) -> str | None:
         return "--promptopt-allow-broken goes with --promptopt-accept or --promptopt-apply."
     if settings.optimizer and settings.accept and not settings.apply:
         return "--promptopt-accept never takes a proposal. Give the search --promptopt-apply."
+    if (settings.optimizer or settings.accept) and flags.setuponly:
+        return "A search and accepting must run the tests. Drop --setup-only or --setup-plan."
     if settings.optimizer and flags.usepdb:
         return "A search runs its tests in other processes. Use --pdb without --promptopt."
     return None
