@@ -54,3 +54,8 @@ def function_of(test: str) -> str:
     """A test's id without its parameters."""
     file, separator, name = test.partition("::")
     return file + separator + name.partition("[")[0]
+
+
+def score_fell(old: float | None, new: float | None, tolerance: float) -> bool:
+    """Whether a test that still passes counts as broken."""
+    return old is not None and new is not None and round(old - new, 9) > tolerance

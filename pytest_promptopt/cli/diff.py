@@ -49,7 +49,8 @@ def review(root: Path, base: str | None, head: str | None) -> Summary:
         result = (new.get(test) or old[test]).result
         unseen = result.holdout and not changed.isdisjoint(prompts_of(test, result))
         change = classify(before, after)
-        tests.append(TestChange(test, change, before, after, unseen, family(test, result.model)))
+        case = family(test, result.model, by_row=unseen)
+        tests.append(TestChange(test, change, before, after, unseen, case))
     return Summary(
         kind="diff",
         ok=True,

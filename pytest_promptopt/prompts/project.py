@@ -42,11 +42,17 @@ def prompt_id(text: PurePosixPath) -> str:
     return f"{owner(text)}::{text.stem}"
 
 
-def family(test: str, model: str | None) -> str:
-    """A test's id without the model, which is its last parameter when several are given."""
+def family(test: str, model: str | None, *, by_row: bool) -> str:
+    """A name shared by tests that count as one case.
+
+    Those are a test's copies on several models, its last parameter, and with `by_row` all tests
+    with the same parameters: a row of data must be held out of every test, or of none.
+    """
     if test.endswith(f"-{model}]"):
-        return test.removesuffix(f"-{model}]") + "]"
-    return test.removesuffix(f"[{model}]")
+        test = test.removesuffix(f"-{model}]") + "]"
+    test = test.removesuffix(f"[{model}]")
+    row = test.partition("::")[2].partition("[")[2]
+    return f"[{row}" if row and by_row else test
 
 
 def prompts_of(test: str, result: snapshots.Result) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pytest_promptopt.models.call import Answer
 from pytest_promptopt.models.recordings import Recorded
-from pytest_promptopt.outcomes import Outcome
+from pytest_promptopt.outcomes import Outcome, score_fell
 from pytest_promptopt.prompts.snapshots import Result
 from pytest_promptopt.reports.summary import (
     Change,
@@ -71,8 +71,8 @@ def classify(old: Side | None, new: Side | None, tolerance: float = TOLERANCE) -
         return "error"
     if old.status != "passed":
         return "fixed" if new.status == "passed" else "known"
-    fall = 0 if old.score is None or new.score is None else round(old.score - new.score, 9)
-    return "broken" if new.status == "failed" or fall > tolerance else "same"
+    fell = score_fell(old.score, new.score, tolerance)
+    return "broken" if new.status == "failed" or fell else "same"
 
 
 def from_search(

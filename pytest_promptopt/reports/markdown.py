@@ -91,7 +91,7 @@ def _diffs(summary: Summary) -> Iterator[str]:
         whole = diff(prompt.old, prompt.new)
         share = max(1_000, 22_000 // len(changed)) - 400
         text = clip(whole, share * len(whole) // max(1, len(whole.encode())))
-        yield f"### {_code(prompt.id)} ({wording.fate(prompt)})\n\n{_fence(text, 'diff')}"
+        yield f"### {_code(prompt.id)} ({wording.fate(summary, prompt)})\n\n{_fence(text, 'diff')}"
 
 
 def _ending(summary: Summary) -> Iterator[str]:

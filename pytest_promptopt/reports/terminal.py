@@ -58,7 +58,7 @@ def _diffs(summary: Summary) -> Iterator[list[Line]]:
     for prompt in summary.prompts:
         if not prompt.changed:
             continue
-        block: list[Line] = [(f"{prompt.id} ({wording.fate(prompt)})", {"bold": True})]
+        block: list[Line] = [(f"{prompt.id} ({wording.fate(summary, prompt)})", {"bold": True})]
         # A text that is all new, or gone, is in front of whoever runs the tests.
         if summary.kind == "diff" or None not in (prompt.old, prompt.new):
             block += coloured_diff(prompt.old, prompt.new)

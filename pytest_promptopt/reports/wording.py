@@ -59,7 +59,8 @@ def names(summary: Summary, finding: Finding) -> str:
 def facts(summary: Summary) -> Iterator[str]:
     """What a reader wants after the verdict: the change in size and price, and the search."""
     proposed = any(prompt.proposed for prompt in summary.prompts)
-    if proposed or summary.kind != "search":
+    changed = any(prompt.changed for prompt in summary.prompts)
+    if changed or summary.kind == "diff" or summary.fresh:
         yield from _usage(summary)
     if summary.revisions:
         base, head = summary.revisions
@@ -68,7 +69,7 @@ def facts(summary: Summary) -> Iterator[str]:
         return
     search = summary.search
     total = sum(finding.tests for finding in search.findings)
-    if len(summary.tests) < total and proposed:
+    if len(summary.tests) < total and proposed and summary.kind == "search":
         yield f"{len(summary.tests):,} of {total:,} tests were compared; applying runs the rest."
     for finding in search.findings:
         prefix = f"{names(summary, finding)}: " if len(search.findings) > 1 else ""
@@ -130,7 +131,9 @@ def state(side: Side) -> str:
     return side.status if side.score is None else f"{side.status}, score {side.score:.2f}"
 
 
-def fate(prompt: PromptChange) -> str:
+def fate(summary: Summary, prompt: PromptChange) -> str:
     if prompt.old is None or prompt.new is None:
         return "new" if prompt.old is None else "removed"
-    return "proposed" if prompt.proposed else "changed"
+    if not prompt.proposed:
+        return "changed"
+    return "applied" if summary.kind == "accept" and summary.ok else "proposed"

@@ -72,14 +72,14 @@ class Conclusion:
         )
 
     def _test_change(self, test: str) -> TestChange:
-        checked = self._ran[test]
+        checked, held_out = self._ran[test], test in self._held_out
         return TestChange(
             test,
             self._changes[test],
             self._old(test),
             changes.side(checked.outcome),
-            holdout=test in self._held_out,
-            family=project.family(test, checked.model) if len(self._settings.models) > 1 else "",
+            holdout=held_out,
+            family=project.family(test, checked.model, by_row=held_out),
         )
 
     def _old(self, test: str) -> Side | None:

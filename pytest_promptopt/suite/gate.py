@@ -8,7 +8,7 @@ import pytest
 from msgspec import Struct
 
 from pytest_promptopt.models.recordings import ACCEPT
-from pytest_promptopt.outcomes import Outcome
+from pytest_promptopt.outcomes import Outcome, score_fell
 from pytest_promptopt.prompts import snapshots
 from pytest_promptopt.prompts.snapshots import Result
 from pytest_promptopt.reports.summary import Change
@@ -40,8 +40,7 @@ def compare(old: Result | None, outcome: Outcome, tolerance: float) -> Change:
     if old is None or outcome.status == "skipped":
         return "new"
     if old.passed:
-        scored = old.score is not None and outcome.score is not None
-        fell = scored and round((old.score or 0) - (outcome.score or 0), 9) > tolerance
+        fell = score_fell(old.score, outcome.score, tolerance)
         return "same" if outcome.passed and not fell else "broken"
     if outcome.passed:
         return "fixed"

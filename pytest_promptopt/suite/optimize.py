@@ -155,18 +155,13 @@ def _target(prompt: LivePrompt) -> Target:
 
 def case_of(test: Tracked, settings: Settings) -> Case:
     model = test.parameters.get("llm") if len(settings.models) > 1 else None
-    family = project.family(test.id, model) if model else ""
-    if settings.holdout:
-        # Tests that share a row of data must hold it out together, and count it once.
-        row = (family or test.id).partition("::")[2].partition("[")[2]
-        family = f"[{row}" if row else family
     return Case(
         test.id,
         tuple(prompt.id for prompt in test.prompts),
         parametrized=bool(test.parameters.keys() - {"anyio_backend", model and "llm"}),
         required=test.required,
         split=test.split,
-        family=family,
+        family=project.family(test.id, model, by_row=settings.holdout > 0),
         source=_code(getattr(getattr(test.item, "function", None), "__code__", None)),
     )
 

@@ -49,7 +49,7 @@ def _recordings(root: Path, search_paths: Sequence[Path], thorough: bool) -> Ite
     paths = sorted({root / path for path in search_paths} or {root})
     yield from (path for path in paths if path.suffix == ".jsonl")
     above = {parent for path in paths for parent in path.parents if parent.is_relative_to(root)}
-    for holder in [*above, *islice(_folders(paths), None if thorough else _QUICK_LOOK)]:
+    for holder in [*map(str, above), *islice(_folders(paths), None if thorough else _QUICK_LOOK)]:
         if os.path.isdir(folder := os.path.join(holder, _SNAPSHOTS)):
             yield from Path(folder).glob("*/calls.jsonl")
 
