@@ -10,7 +10,15 @@ import msgspec
 from pytest_promptopt.errors import BadReply, CallError
 from pytest_promptopt.models import intercept
 from pytest_promptopt.models.call import NO_MODEL, Request
-from pytest_promptopt.models.capture import chat, embeddings, messages, responses, traffic, wire
+from pytest_promptopt.models.capture import (
+    chat,
+    embeddings,
+    forced,
+    messages,
+    responses,
+    traffic,
+    wire,
+)
 from pytest_promptopt.models.capture.attempt import MALFORMED, Attempt, stored_body
 from pytest_promptopt.models.capture.wire import Api, Stream
 
@@ -73,7 +81,11 @@ class Exchange:
             return self._refusal(_OVERFLOW + str(error), "context_length_exceeded")
         except CallError as error:
             return self._refusal(str(error), "promptopt")
-        body = self.api.restore(stored_body(answer), self.asked)
+        if "body" in answer.extra:
+            stored = stored_body(answer)
+        else:
+            stored = forced.body(self.api, answer.text, self.request.model)
+        body = self.api.restore(stored, self.asked)
         if self.stream and self.asked.get("stream"):
             events = wire.format_events(self.stream.unfold(body))
             return self._response(200, "text/event-stream", events)
