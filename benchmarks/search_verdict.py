@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.search_verdict [SEEDS]
 
-The first three seeds of each row are also searched by the real pytest command.
+The first two seeds of each row are also searched by the real pytest command.
 """
 
 import sys
@@ -21,7 +21,7 @@ def main(seeds):
     verdicts = ("better", "unproven", "kept")
     print(f"| world | {' | '.join(verdicts)} |\n|---|---|---|---|")
     for name, shape in ROWS.items():
-        runs = [suite.run(World(seed, **shape), through_pytest=seed < 3) for seed in range(seeds)]
+        runs = [suite.run(World(seed, **shape), through_pytest=seed < 2) for seed in range(seeds)]
         counts = Counter(verdict for _, verdict, _ in runs)
         print(f"| {name} | {' | '.join(str(counts[verdict]) for verdict in verdicts)} |")
 

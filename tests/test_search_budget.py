@@ -83,11 +83,20 @@ def test_the_default_budget_follows_the_suite():
     assert [check(cases(size)) for size in (1, 20, 160, 10_000)] == [46, 160, 1000, 2000]
 
 
+@pytest.mark.parametrize("optimizer", ["gepa", "protegi"])
+@pytest.mark.parametrize(("size", "least"), [(1, 2), (3, 6), (15, 8), (45, 10)])
+def test_the_least_budget_tries_a_rewrite(size, least, optimizer):
+    with pytest.raises(PromptoptError, match=f"--promptopt-budget={least}"):
+        check(cases(size), budget=least - 1)
+    suite = Scripted(lambda texts, test: texts["p"] != START)
+    assert suite.search(cases(size), optimizer, budget=least).proposed
+
+
 def test_a_budget_too_small_names_the_least_that_works():
     tests = cases(10, parametrized=False)
-    with pytest.raises(PromptoptError, match=r"10 required or unparam.*--promptopt-budget=24"):
+    with pytest.raises(PromptoptError, match=r"10 required or unparam.*--promptopt-budget=28"):
         check(tests, budget=12)
-    assert Scripted().search(tests, budget=24).proposed
+    assert Scripted().search(tests, budget=28).proposed
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_a_setting_reaches_the_optimizer(toy):
     ("flag", "message"),
     [
         ("--promptopt-set=beam=3", "gepa has no setting 'beam'"),
-        ("--promptopt-budget=2", "The least that works is --promptopt-budget=4"),
+        ("--promptopt-budget=2", "The least that works is --promptopt-budget=8"),
     ],
 )
 def test_a_bad_plan_is_refused_before_anything_is_spent(toy, flag, message):

@@ -52,7 +52,11 @@ def why(old, new, inputs=(), **fields):
         ("Answer {q}", 'Answer {q} as {"a": 1}', "write {{ and }}"),
         ("Answer {}", "Answer {} and {}", "number of {}"),
         ("Answer %(q)s", "Be 100% sure of %(q)s", "write %%"),
+        ("Answer $q", "Answer", "it lost $q"),
+        ("Answer %s", "Answer", "it lost %s"),
+        ("Answer %s", "Answer %s or %s", "number of %s"),
         ("Answer.", " \n", "empty"),
+        ("Answer.", "...\u200b", "empty"),
         ("Answer.", "a" * 4001, "the limit is 4000"),
         ("a" * 3000, "a" * 6001, "the limit is 6000"),
     ],
@@ -71,6 +75,7 @@ def test_a_rewrite_that_code_could_not_use_is_refused(old, new, reason):
         ('Answer {q} as {{"a": 1}}', 'Answer {q} as {{"b": {{"c": 2}}}}'),
         ('Answer {q} as {"a": 1}', 'Answer {q} as {"b": 2}'),
         ("Answer {q}", "Answer {q} as {{yes}} or {{no}}"),
+        ("Solve it.", "Solve it for $x + 1$, and format with %s."),
         ("Pay ${amount}.", "Pay ${amount}, or $5."),
         ("{{ q }}에 답하세요.", "한 단어로 {{ q }}에 답하세요."),
     ],
@@ -114,6 +119,9 @@ def test_a_chat_prompt_stays_one():
     ("seen", "copied"),
     [
         ("Write to ana@example.com soon", "ana@example.com"),
+        ("Write to ana@example.com soon", "Ana@Example.com"),
+        ("Order 4417-2210", "44172210"),
+        ("Order ４４１７２２１０", "4417.2210"),
         ("連絡先はana@example.comです", "ana@example.com"),
         ("See https://example.com/a/7.", "https://example.com/a/7"),
         ("注文番号4417-2210が届かない", "4417-2210"),
@@ -163,6 +171,8 @@ def test_the_second_attempt_is_told_why_and_the_authors_final_newline_stays():
     [
         ("Sure! <prompt>\r\na\r\nb\r\n</prompt> Done.", "a\nb"),
         ("I will use <prompt> tags. <prompt>a</prompt>", "a"),
+        ("<prompt>a</prompt> I wrapped it in <prompt> and </prompt> tags.", "a"),
+        ("Old:\n<prompt>a b</prompt>\nNew:\n<prompt>a</prompt>", "a"),
         ("<think><prompt>draft</prompt></think><prompt>a</prompt>", "a"),
         (
             "<prompt>Rate <prompt>x</prompt> in ```json```</prompt>",

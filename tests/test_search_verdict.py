@@ -71,6 +71,17 @@ def test_a_protected_test_is_never_traded(fields):
     assert "split" not in fields or not any("vital1" in request for request in suite.requests)
 
 
+@pytest.mark.parametrize(("score", "proposed"), [(0.1, False), (0.8, True)])
+def test_a_protected_tests_score_may_not_fall_past_the_tolerance(score, proposed):
+    def judge(texts, test):
+        if test == "vital0":
+            return Outcome("passed", score=0.9 if texts["p"] == START else score)
+        return knows_rule(texts, test)
+
+    finding = Scripted(judge).search([*cases(12), Case("vital0", ("p",), parametrized=False)])
+    assert bool(finding.proposed) == proposed
+
+
 def test_a_leader_that_breaks_a_protected_test_is_repaired():
     def judge(texts, test):
         if test == "vital0":

@@ -78,7 +78,10 @@ class Simulated:
     def search(self, optimizer="gepa", **plan):
         """Return the result, and the text that it ends with."""
         targets = [Target(PROMPT, "route", SEED_PROMPT)]
-        cases = [Case(test, (PROMPT,)) for test in self.numbers]
         plan = Plan(seed=self.world.seed, **plan)
+        cases = [
+            Case(test, (PROMPT,), family=f"[{number}]" if plan.holdout else "")
+            for test, number in self.numbers.items()
+        ]
         result = search(optimizer, BUILT_IN[optimizer], targets, cases, self, plan, lambda _: None)
         return result, result.findings[0].proposed.get(PROMPT, SEED_PROMPT)

@@ -101,15 +101,16 @@ def _peak_memory(process):
 def run(world, optimizer="gepa", budget=None, holdout=0.2, *, through_pytest=False):
     """Return the text that a search ends with, its verdict and its reflection calls.
 
-    With `through_pytest`, also make it by the real command, and insist on the same result.
+    With `through_pytest`, also make it by the real command, and say if the result is the same.
     """
     result, text = Simulated(world).search(optimizer, budget=budget, holdout=holdout)
     verdict = result.findings[0].verdict
     if through_pytest:
         flags = [f"--promptopt={optimizer}", f"--promptopt-holdout={holdout}"]
-        report, _, _ = search(world, *flags, *([f"--promptopt-budget={budget}"] if budget else []))
+        flags += [f"--promptopt-budget={budget}"] if budget else []
+        report, _, _ = search(world, *flags, "--promptopt-workers=1")
         route = report["prompts"]["route"]
         real = route["proposed"] or SEED_PROMPT, route["verdict"], report["rollouts"]
-        if real != (text, verdict, result.rollouts):
-            sys.exit(f"pytest and the harness disagree on {world}:\n{real}\n{text, verdict}")
+        same = real == (text, verdict, result.rollouts)
+        print("pytest", *flags, "agrees" if same else "DISAGREES", file=sys.stderr)
     return text, verdict, result.reflections

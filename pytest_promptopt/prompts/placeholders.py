@@ -1,24 +1,25 @@
 """The parts of a prompt that code fills in, whichever kind of template it is."""
 
 import re
-from collections import Counter
 from string import Formatter
 
 _JINJA = r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}"
 _FIELD = r"\$?\{\w+(?:\.\w+|\[\w+\])*(?:![rsa])?(?::[<>^+,.\w%]*)?\}"
 _PERCENT = r"(?<!%)%\(\w+\)[-#0+.\d]*[a-z]"
 _PLACEHOLDER = re.compile(f"{_JINJA}|{_FIELD}|{_PERCENT}", re.DOTALL)
+# `$x` and `%s` also occur in prose, so they count only in a text that has no other kind.
+_BARE = re.compile(r"(?<![\w$])\$[a-z_]\w*+(?!\$)|(?<![\d%])%[sdr]\b", re.ASCII)
 _JINJA_VARIABLE = re.compile(r"\{\{-?\s*[^\W\d]|\{%")
 
 
 def placeholders(text: str) -> list[str]:
     """Each `{{ x }}`, Jinja tag or comment, `{x}`, `${x}` and `%(x)s`, in order. JSON is none."""
-    return _format_fields(text) or _PLACEHOLDER.findall(text)
+    return _format_fields(text) or _PLACEHOLDER.findall(text) or _BARE.findall(text)
 
 
 def literals(text: str) -> list[str]:
     """The pieces of each line that reach the model as they are written."""
-    lines = _PLACEHOLDER.sub("\n", text).split("\n")
+    lines = (_PLACEHOLDER if _PLACEHOLDER.search(text) else _BARE).sub("\n", text).split("\n")
     return [line.strip() for line in lines if line.strip()]
 
 
@@ -32,18 +33,23 @@ def mismatch(old: str, new: str) -> str | None:
         found = _format_fields(new, strict=False)
         if found is None:
             return "it has a brace that is not a placeholder; write {{ and }} for literal braces"
-        if Counter(found)["{}"] != Counter(fields)["{}"]:
-            return "it changed the number of {} placeholders"
     else:
-        found = _PLACEHOLDER.findall(new)
+        bare = before and not _PLACEHOLDER.search(old)
+        found = _PLACEHOLDER.findall(new) + (_BARE.findall(new) if bare else [])
     after = _by_meaning(found)
     if lost := [before[key] for key in before if key not in after]:
         return f"it lost {', '.join(lost)}"
     if added := [after[key] for key in after if key not in before]:
         return f"it added {', '.join(added)}, which nothing fills in"
+    if (unnamed := _unnamed(placeholders(old))) != _unnamed(found):
+        return f"it changed the order or number of {unnamed[0]} placeholders"
     if _tags(old) != _tags(new):
         return "it repeated or reordered the {% %} tags"
-    if re.search(_PERCENT, old) and _has_bare_percent(new) and not _has_bare_percent(old):
+    if (
+        any(key[0] == "%" for key in before)
+        and _has_bare_percent(new)
+        and not _has_bare_percent(old)
+    ):
         return "it has a bare %; write %% for a percent sign"
     if not fields and "{" in new and not _parses(new) and _parses(old):
         return "it has an unclosed {{, {% or {#"
@@ -66,12 +72,16 @@ def _by_meaning(found: list[str]) -> dict[str, str]:
     return {"".join(placeholder.split()): placeholder for placeholder in found}
 
 
+def _unnamed(found: list[str]) -> list[str]:
+    return [placeholder for placeholder in found if placeholder in ("{}", "%s", "%d", "%r")]
+
+
 def _tags(text: str) -> list[str]:
     return ["".join(tag.split()) for tag in _PLACEHOLDER.findall(text) if tag.startswith("{%")]
 
 
 def _has_bare_percent(text: str) -> bool:
-    return "%" in re.sub(f"%%|{_PERCENT}", "", text)
+    return "%" in re.sub(f"%%|%[sdr]\\b|{_PERCENT}", "", text)
 
 
 def _parses(text: str) -> bool:

@@ -59,7 +59,10 @@ class Conclusion:
         with suppress(Finished):
             for doubling in range(2, 32):
                 if not any(map(start.fails, start.values)):
-                    pool.run({start: pool.tests[: 2**doubling]})
+                    rest = [
+                        test for test in pool.tests[: 2**doubling] if test not in start.outcomes
+                    ]
+                    pool.run({start: rest[: max(1, pool.left // 4)]})
         if any(map(start.fails, start.values)):
             pool.reserve = min(reserve, self._floor + pool.left)
             return ""

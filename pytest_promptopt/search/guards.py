@@ -1,6 +1,7 @@
 """What a rewrite must satisfy before any rollout is spent on it."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,8 @@ from pytest_promptopt.search.demonstrations import layout
 from pytest_promptopt.search.interface import Target
 
 _SPAN = 60  # Bytes of UTF-8: about ten words in English, and as many in Chinese or Japanese.
-_PRIVATE = re.compile(
-    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[!#-&*-;=?-~]*[\w/]|\d(?:[ -]?\d){5,}", re.ASCII
-)
+_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|https?://[!#-&*-;=?-~]*[\w/]", re.ASCII)
+_NUMBER = re.compile(r"\d(?:[ .,-]?\d){5,}")
 
 
 class Refusal(NamedTuple):
@@ -32,7 +32,7 @@ def refusal(target: Target, text: str, inputs: Sequence[str] = ()) -> Refusal | 
     """Why `text` may not stand in for the target's. `inputs` are those that its writer saw."""
     cap = room(target, text)
     old, text = layout.without(target.text), layout.without(text)
-    if not text.strip():
+    if not re.search(r"\w", text):
         return Refusal("empty", "it was empty")
     if len(text) > cap:
         return Refusal("too long", f"it has {len(text)} characters, and the limit is {cap}")
@@ -62,17 +62,25 @@ def _broken_chat(old: str, new: str) -> str | None:
 
 def _copied(text: str, original: str, inputs: Sequence[str]) -> str | None:
     """An address, a long number or a long span that came from an input, not from the author."""
-    seen = "\0".join(inputs)
-    for private in _PRIVATE.findall(text):
-        if private in seen and private not in original:
-            return str(private)
-    new, old, source = (_plain(each) for each in (text, original, seen))
+    new, old, seen = (_plain(each) for each in (text, original, "\0".join(inputs)))
+    for address in _ADDRESS.findall(new):
+        if address in seen and address not in old:
+            return str(address)
+    for number in _NUMBER.findall(new):
+        if _digits(number) in _digits(seen) and _digits(number) not in _digits(old):
+            return str(number)
+    written, authored, source = (each.encode(errors="replace") for each in (new, old, seen))
     spans = {source[at : at + _SPAN] for at in range(len(source) - _SPAN + 1)}
-    for at in range(len(new) - _SPAN + 1):
-        if (span := new[at : at + _SPAN]) in spans and span not in old:
+    for at in range(len(written) - _SPAN + 1):
+        if (span := written[at : at + _SPAN]) in spans and span not in authored:
             return span.decode(errors="ignore").strip()
     return None
 
 
-def _plain(text: str) -> bytes:
-    return " ".join(text.casefold().split()).encode(errors="replace")
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _digits(text: str) -> str:
+    """Its long numbers, without their separators."""
+    return " ".join(re.sub(r"\D", "", number) for number in _NUMBER.findall(text))

@@ -33,7 +33,9 @@ class Case(Struct, frozen=True):
     parametrized: bool = True
     required: bool = False
     split: Literal["train", "holdout"] | None = None
-    family: str = ""  # Set when a case runs on several models: the id that its copies share.
+    family: str = (
+        ""  # Shared by tests that count as one case: a row's, or copies on several models.
+    )
     source: str = ""  # The test function's code.
 
 
@@ -61,6 +63,7 @@ class Plan(Struct, frozen=True):
     seed: int = 0
     options: dict[str, str] = {}  # The optimizer's own settings, as typed.
     teacher: str | None = None  # The rewriting model's name, if it is not the task model.
+    tolerance: float = 0.1  # How far a protected test's score may fall.
 
 
 class Progress(Struct, frozen=True):

@@ -4,9 +4,10 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pytest_promptopt.outcomes import Job, Outcome
+from pytest_promptopt.outcomes import Job, Outcome, score_fell
 from pytest_promptopt.search.candidates import Candidate, value
 from pytest_promptopt.search.evidence import is_demonstrated
+from pytest_promptopt.search.interface import Plan
 from pytest_promptopt.search.ledger import Finished, Ledger
 from pytest_promptopt.search.splits import Group
 
@@ -17,19 +18,20 @@ BUDGET_SPENT = "The budget is spent."
 
 
 class Pool:
-    def __init__(self, group: Group, ledger: Ledger, seed: int) -> None:
+    def __init__(self, group: Group, ledger: Ledger, plan: Plan) -> None:
         self.group = group
         self.ledger = ledger
-        self.random = random.Random(seed)
+        self.random = random.Random(plan.seed)
         self.start = Candidate(0, {target.id: target.text for target in group.targets})
         self.candidates = [self.start]
         self.cases = {case.id: case for case in group.train}
         self.tests = self.random.sample(list(self.cases), len(self.cases))
         self.reserve = 0  # Rollouts that are kept back for the end, and for later groups.
-        self.protected: list[str] = []  # The tests that a proposal must pass.
+        self.protected: dict[str, None] = {}  # The tests that a proposal must pass, in order.
         self.tripwires: list[str] = []  # Those of them that some candidate has failed.
         self.curve: list[tuple[int, float]] = []
         self.latest: tuple[float | None, float | None] = None, None  # Start's and best quality.
+        self._tolerance = plan.tolerance
         self._estimates: Estimates | None = None
 
     @property
@@ -80,9 +82,9 @@ class Pool:
         return [test for test in self.protected if not self.outcome(candidate, test)]
 
     def broken(self, candidate: Candidate) -> list[str]:
-        """The protected tests that it is known not to pass."""
+        """The protected tests that it is known to fail, or to score too low on."""
         outcomes = ((test, self.outcome(candidate, test)) for test in self.protected)
-        return [test for test, outcome in outcomes if outcome and not outcome.passed]
+        return [test for test, outcome in outcomes if outcome and self._breaks(test, outcome)]
 
     def protect(self) -> None:
         """Find the tests that no proposal may fail."""
@@ -90,11 +92,16 @@ class Pool:
         for case in self.group.guarded:
             outcome = self.outcome(self.start, case.id)
             if outcome and (outcome.passed or (case.required and outcome.status == "failed")):
-                self.protected.append(case.id)
+                self.protected[case.id] = None
         self.tripwires = self.broken(self.start)
 
+    def _breaks(self, test: str, outcome: Outcome) -> bool:
+        before = self.outcome(self.start, test)
+        score = before.score if before and before.passed else None
+        return not outcome.passed or score_fell(score, outcome.score, self._tolerance)
+
     def _record(self, candidate: Candidate, test: str, outcome: Outcome) -> None:
-        if not outcome.passed and test in self.protected:
+        if test in self.protected and self._breaks(test, outcome):
             if test not in self.tripwires:
                 self.tripwires.append(test)
             if test not in self.broken(self.start):

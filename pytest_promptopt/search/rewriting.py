@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -76,18 +77,22 @@ def read_rewrite(draft: Draft, answer: Answer) -> str | Refusal:
 
 
 def tagged(reply: str, tag: str) -> str | None:
-    """The text in the last outermost pair of tags. A prompt may itself hold such tags."""
+    """The text in a pair of tags. A prompt may hold such tags, and a reply may talk of them."""
     reply = reply.rpartition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     opened: list[int] = []
-    found = None
+    pairs: list[tuple[int, int]] = []  # The outermost.
     for match in re.finditer(f"<(/?){tag}>", reply):
         if not match[1]:
             opened.append(match.end())
         elif opened:
-            found = reply[opened.pop() : match.start()]
-        elif found is not None:
+            start = opened.pop()
+            pairs = [*(pair for pair in pairs if pair[0] < start), (start, match.start())]
+        elif pairs:
             break
-    return None if found is None else found.replace("\r\n", "\n").strip()
+    texts = [reply[start:end].replace("\r\n", "\n").strip() for start, end in pairs]
+    leads = [f"\n{reply[:start]}".endswith(f"\n<{tag}>") for start, _ in pairs]
+    on_new_lines = list(compress(texts, leads))
+    return on_new_lines[-1] if on_new_lines else max(texts, key=len, default=None)
 
 
 def render(template: str, **variables: Any) -> list[Message]:

@@ -71,7 +71,7 @@ def search(
     findings = []
     stop: BaseException | None = None
     for at, group in enumerate(groups):
-        pool = Pool(group, ledger, plan.seed)
+        pool = Pool(group, ledger, plan)
         pool.reserve = pool.left - _share(groups[at:], pool.left)
         conclusion = Conclusion(pool)
         changeable = list(filter(optimizer.changes, group.targets))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pytest_promptopt.search.interface import Case, Target
 
 LEAST_FOR_HOLDOUT = 20
-_LEAST_TO_SEARCH = 4  # Rollouts: enough to find a failure and to try a rewrite on it.
+_LEAST_TO_SEARCH = 8  # Rollouts: enough to find a failure and to try a rewrite on it.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def make_groups(targets: Sequence[Target], cases: Sequence[Case], holdout: float
 
 
 def families(cases: Sequence[Case]) -> list[list[str]]:
-    """Test ids, with the copies of one case on several models together."""
+    """Test ids, with those that count as one case together."""
     found: dict[str, list[str]] = {}
     for case in cases:
         found.setdefault(case.family or case.id, []).append(case.id)
