@@ -12,9 +12,9 @@ def test_pytest_proposes_what_the_benchmarks_harness_does(pytester):
     world = World(3)
     pytester.makeconftest(suite.HOOK.format(world=world))
     pytester.makepyfile(test_route=suite.TESTS.format(world=world, text=SEED_PROMPT, tests=60))
-    flags = "=gepa", "-reflection-model=reflect", "-seed=3", "-budget=150", "-apply"
+    flags = "=gepa", "-reflection-model=reflect", "-seed=3", "-budget=300", "-apply"
     assert pytester.runpytest(*(f"--promptopt{flag}" for flag in flags)).ret == 0
-    _, text = Simulated(world, tests=60).search(budget=150)
+    _, text = Simulated(world, tests=60).search(budget=300)
     accepted = pytester.path / "__prompts__/test_route/route.txt"
     assert accepted.read_text() == text != SEED_PROMPT
 
