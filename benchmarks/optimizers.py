@@ -71,9 +71,9 @@ def against_dspy(seeds, python, cache):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--dspy", metavar="PYTHON")
-    parser.add_argument("--dspy-seeds", type=int, default=8)
+    parser.add_argument("--dspy-seeds", type=int, default=6)
     parser.add_argument("--cache", type=Path, default=Path(".promptopt/dspy"))
     args = parser.parse_args()
     table([ExamplesWorld(seed) for seed in range(args.seeds)])
