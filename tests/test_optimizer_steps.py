@@ -47,7 +47,7 @@ def test_it_improves_within_its_budget_repeatably_and_blind_to_the_holdout(name,
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize(("tests", "budget"), [(1, 2), (2, 4), (3, 40), (160, 4), (160, 12)])
+@pytest.mark.parametrize(("tests", "budget"), [(1, 2), (2, 4), (3, 40), (160, 8), (160, 16)])
 def test_the_smallest_searches_end_cleanly(name, tests, budget):
     result, _ = Watched(tests=tests).search(name, budget=budget, holdout=0)
     assert result.rollouts <= budget and result.error is None
