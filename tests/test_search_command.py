@@ -41,3 +41,15 @@ def test_a_suite_that_passes_says_so(toy):
     result = toy.search()
     assert "already passes every test" in output(result)
     assert (result.ret, result.proposed, len(toy.paid())) == (0, None, len(WORDS))
+
+
+@pytest.mark.parametrize(("tolerance", "proposes"), [(0.1, False), (0.5, True)])
+def test_the_search_guards_scores_with_the_gates_tolerance(toy, tolerance, proposes):
+    toy.ini(f"promptopt_tolerance = {tolerance}")
+    toy.add_tests("""
+        def test_length(naming, llm, feedback):
+            llm("apple", system=naming)
+            feedback("Shorter is better.", score=1 if naming.count("Know") == 1 else 0.7)
+    """)
+    result = toy.search()
+    assert ("Know brick." in (result.proposed or "")) == proposes

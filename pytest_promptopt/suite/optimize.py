@@ -83,7 +83,12 @@ def search(leader: "Leader") -> list[Proposal]:
     rewriter = settings.reflection_model or model or NO_MODEL
     teacher = rewriter if rewriter != (model or NO_MODEL) else None
     plan = Plan(
-        settings.budget, settings.holdout, settings.seed, settings.optimizer_options, teacher
+        budget=settings.budget,
+        holdout=settings.holdout,
+        seed=settings.seed,
+        options=settings.optimizer_options,
+        teacher=teacher,
+        tolerance=settings.tolerance,
     )
     budget = run.check(name, optimizer, targets, cases, plan)
     changing = [p for p, t in zip(prompts, targets, strict=True) if optimizer.changes(t)]
