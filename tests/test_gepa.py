@@ -16,6 +16,8 @@ from scripted_search import (
 
 from benchmarks.simulator.harness import Simulated
 from benchmarks.simulator.world import World
+from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.estimates import Estimates
 from pytest_promptopt.search.interface import Target
 
 
@@ -104,3 +106,13 @@ def test_each_prompt_of_a_pipeline_is_improved():
 def test_it_raises_true_quality_on_the_simulator():
     worlds = [World(seed) for seed in range(3)]
     assert fmean(w.quality(Simulated(w).search("gepa", budget=600)[1]) for w in worlds) > 0.6
+
+
+def test_edits_that_proved_themselves_outrank_a_twin_with_the_same_results():
+    start = Candidate(0, {"p": "Sort it."}, values={"a": 0, "b": 1})
+    twins = [
+        Candidate(n, {"p": f"Sort it. Rule {n}."}, (start,), proven=n == 2, values={"a": 1})
+        for n in (1, 2)
+    ]
+    quality = Estimates([start, *twins], list("abcd")).quality
+    assert quality[2] > quality[1] > quality[0]

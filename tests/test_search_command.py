@@ -11,10 +11,10 @@ from benchmarks.simulator.world import SEED_PROMPT, World
 def test_pytest_proposes_what_the_benchmarks_harness_does(pytester):
     world = World(3)
     pytester.makeconftest(suite.HOOK.format(world=world))
-    pytester.makepyfile(test_route=suite.TESTS.format(world=world, text=SEED_PROMPT, tests=60))
-    flags = "=gepa", "-reflection-model=reflect", "-seed=3", "-budget=300", "-apply"
+    pytester.makepyfile(test_route=suite.TESTS.format(world=world, text=SEED_PROMPT, tests=160))
+    flags = "=gepa", "-reflection-model=reflect", "-seed=3", "-budget=400", "-apply"
     assert pytester.runpytest(*(f"--promptopt{flag}" for flag in flags)).ret == 0
-    _, text = Simulated(world, tests=60).search(budget=300)
+    _, text = Simulated(world).search(budget=400)
     accepted = pytester.path / "__prompts__/test_route/route.txt"
     assert accepted.read_text() == text != SEED_PROMPT
 

@@ -28,6 +28,7 @@ class Candidate:
     born: int = 0  # Rollouts spent by then.
     dropped: str = ""  # Why it can no longer be proposed.
     broke: bool = False  # It was dropped for a protected training test, and might be mended.
+    proven: bool = False  # Each edit to its parent, tried alone, fixed a test.
     outcomes: dict[str, Outcome] = field(default_factory=dict)  # By training test.
     values: dict[str, float] = field(default_factory=dict)  # Of the outcomes that count.
 

@@ -196,7 +196,7 @@ class Conclusion:
             failures=tuple(_message(candidate.parents[0], test) for test in candidate.shown),
             kept=not candidate.number or bool(candidate.values and not candidate.dropped),
             reason=reason,
-            quality=self.pool.estimates.quality[candidate.number] if candidate.values else None,
+            quality=self.pool.reported(candidate),
             tests=len(candidate.values),
             rollouts=candidate.born,
             cost=sum(costs) / len(runs) if costs and len(costs) == len(answers) else None,

@@ -97,8 +97,8 @@ class Search:
         pool.run(work)
         # Verify as we go, since a cap or Ctrl-C may come at any time, but not at any price.
         leader = pool.ranked()[0]
-        pool.curve.append((pool.ledger.spent, self.quality(leader)))
-        pool.latest = self.quality(self.start), self.quality(leader)
+        pool.latest = pool.reported(self.start), pool.reported(leader)
+        pool.curve.append((pool.ledger.spent, pool.latest[1] or 0))
         price = len(unverified := pool.unverified(leader))
         if 0 < price <= min(self.left, max(2, (pool.ledger.spent - self._verified_at) // 3)):
             pool.run({leader: unverified})

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from pytest_promptopt.outcomes import Job, Outcome, score_fell
@@ -56,6 +57,13 @@ class Pool:
             among = [c for c in self.candidates if c is self.start or (c.values and not c.dropped)]
         quality = self.estimates.quality
         return sorted(among, key=lambda c: (-quality[c.number], c.length, c.number))
+
+    def reported(self, candidate: Candidate) -> float | None:
+        """Its quality for people. The current text's rewrites would flatter its estimate."""
+        if not candidate.values:
+            return None
+        own = candidate is self.start
+        return fmean(candidate.values.values()) if own else self.estimates.quality[candidate.number]
 
     def job(self, candidate: Candidate, test: str) -> Job:
         current = self.start.texts

@@ -42,7 +42,7 @@ def trim(search: Search, children: Sequence[Candidate], rollouts: int) -> list[C
 def _trials(search: Search, child: Candidate) -> list[_Trial]:
     parent = child.parents[0]
     fixed = [test for test in child.shown if child.values.get(test, 0) > parent.values[test]]
-    if 2 * len(fixed) > len(child.shown):  # It works as a whole.
+    if len(fixed) == len(child.shown):  # It works as a whole.
         return []
     trials = []
     for target in search.targets:
@@ -65,5 +65,6 @@ def _smaller(search: Search, child: Candidate, proofs: list[_Trial]) -> Candidat
         return None
     smaller = search.add({target.id: text}, parent, origin="trim", shown=child.shown)
     if smaller:
+        smaller.proven = True
         child.dropped = f"trimmed to candidate {smaller.number}"
     return smaller
