@@ -29,8 +29,9 @@ from pytest_promptopt.strategies.solving import STYLES
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 MAX_TOKENS = 160
-TRAINING, FULL, SHORT, SAMPLED = 24, 100, 20, 10  # Rows.
+TRAINING, FULL, SHORT = 60, 100, 30  # Rows.
 WORKED = STYLES[1:]
+VOTE = ",".join(WORKED)
 
 SUITE = """
 import pytest_promptopt as promptopt
@@ -91,16 +92,14 @@ class Benchmark:
         return json.loads((folder / "report.json").read_text())["prompts"]["way"]["proposed"]
 
     def styles_suite(self, style):
-        declaration = (
-            f"way = promptopt.choice({style!r}, options={list(dict.fromkeys([*STYLES, style]))})"
-        )
+        declaration = f"way = promptopt.choice({style!r}, options={[*STYLES, VOTE]})"
         return self.suite("styles", declaration, 'solve(llm, case["input"], style=way', TRAINING)
 
     def chosen(self):
         return self.propose(self.styles_suite("direct"), "--promptopt=choose") or "direct"
 
     def reward_model(self):
-        folder = self.styles_suite(",".join(WORKED))
+        folder = self.styles_suite(VOTE)
         self.run(folder, "pytest", "-q", "--tb=no", "-rN")
         self.run(folder, "pytest_promptopt.cli", "export", "-o", "export")
         return strategies.RewardModel(folder / "export" / "samples.jsonl")
@@ -131,19 +130,19 @@ class Benchmark:
         return {
             "direct": (FULL, lambda: partial(solve, style="direct")),
             "chosen": (FULL, lambda: partial(solve, style=self.chosen())),
-            **{s: (SHORT, lambda s=s: partial(solve, style=s)) for s in WORKED},
-            "vote of 4 styles": (SHORT, lambda: mixed),
-            "rerank of 4 styles": (SHORT, lambda: partial(mixed, rerank=reward())),
+            **{s: (FULL, lambda s=s: partial(solve, style=s)) for s in WORKED},
+            "vote of 4 styles": (FULL, lambda: mixed),
+            "rerank of 4 styles": (FULL, lambda: partial(mixed, rerank=reward())),
             "weighted vote of 4 styles": (
-                SHORT,
+                FULL,
                 lambda: partial(mixed, rerank=reward(), weighted=True),
             ),
-            "vote of 3 programs": (SAMPLED, lambda: sampled),
-            "rerank of 3 programs": (SAMPLED, lambda: partial(sampled, rerank=reward())),
+            "vote of 3 programs": (SHORT, lambda: sampled),
+            "rerank of 3 programs": (SHORT, lambda: partial(sampled, rerank=reward())),
             "toolformer": (SHORT, lambda: tools),
-            "toolformer, optimized": (SAMPLED, lambda: partial(tools, demos=self.tool_demos())),
-            "uag, first draft": (SAMPLED, lambda: first_draft),
-            "uag": (SAMPLED, guided),
+            "toolformer, optimized": (SHORT, lambda: partial(tools, demos=self.tool_demos())),
+            "uag, first draft": (SHORT, lambda: first_draft),
+            "uag": (SHORT, guided),
         }
 
     def measure(self, way, rows):
