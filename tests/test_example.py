@@ -1,6 +1,7 @@
 """The example's recording must replay with today's search. example_project/README.md renews it."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -33,6 +34,9 @@ def test_the_recorded_search_is_confirmed_applied_and_gated(pytester, prompt):
     assert report["calls"] == 0
     assert report["prompts"]["destination"]["verdict"] == "better"
     assert prompt.read_text(encoding="utf-8") == draft
+    # The search ran the draft on few tests, and its accepted results fill in the trade.
+    compared = re.search(r"(\d+) of 160 tests were compared", search.stdout.str())
+    assert not compared or int(compared[1]) > 120
 
     assert pytester.runpytest_subprocess("--promptopt-apply", "--promptopt-offline").ret == 0
     assert prompt.read_text(encoding="utf-8") == report["prompts"]["destination"]["proposed"]

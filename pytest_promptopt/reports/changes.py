@@ -1,7 +1,7 @@
 """Turning outcomes, snapshots and a search's result into the parts of a `Summary`."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pytest_promptopt.models.call import Answer
 from pytest_promptopt.models.recordings import Recorded
@@ -79,10 +79,11 @@ def from_search(
     result: SearchResult,
     spending: Spending,
     *,
-    notes: Sequence[str] = (),
+    accepted: Mapping[str, Side] = {},
     next_command: str | None = None,
     tolerance: float = TOLERANCE,
 ) -> Summary:
+    """`accepted` stands in for the current text on tests where the search did not run it."""
     names = prompt_names(target.id for found in result.findings for target in found.targets)
     return Summary(
         kind="search",
@@ -99,19 +100,21 @@ def from_search(
             for found in result.findings
             for target in found.targets
         ),
-        tests=tuple(test for found in result.findings for test in compared(found, tolerance)),
+        tests=tuple(t for found in result.findings for t in _compared(found, accepted, tolerance)),
         search=result,
         spending=spending,
-        notes=tuple(notes),
         next_command=next_command,
     )
 
 
-def compared(finding: Finding, tolerance: float = TOLERANCE) -> Iterable[TestChange]:
-    """The tests that ran with both texts. With no proposal, the current text is both."""
+def _compared(
+    finding: Finding, accepted: Mapping[str, Side], tolerance: float
+) -> Iterable[TestChange]:
+    """The tests with a result for both texts. With no proposal, the current text is both."""
     after = finding.after if finding.proposed else finding.before
     holdout = set(finding.holdout_tests)
-    for test in sorted(finding.before.keys() & after.keys()):
-        if "skipped" not in (finding.before[test].status, after[test].status):
-            old, new = side(finding.before[test]), side(after[test])
+    for test in sorted(after):
+        old = side(finding.before[test]) if test in finding.before else accepted.get(test)
+        new = side(after[test])
+        if old and "error" not in (old.status, new.status):
             yield TestChange(test, classify(old, new, tolerance), old, new, test in holdout)

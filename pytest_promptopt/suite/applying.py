@@ -10,6 +10,7 @@ from pytest_promptopt.outcomes import Job
 from pytest_promptopt.prompts import proposals
 from pytest_promptopt.prompts.proposals import Proposal
 from pytest_promptopt.reports import changes
+from pytest_promptopt.reports.summary import TestChange
 from pytest_promptopt.search.interface import Case, SearchResult
 from pytest_promptopt.suite.inventory import Inventory, LivePrompt
 from pytest_promptopt.suite.results import Results
@@ -19,12 +20,12 @@ if TYPE_CHECKING:
 
 
 def keep(
-    root: Path, result: SearchResult, cases: Sequence[Case], tolerance: float
+    root: Path, result: SearchResult, cases: Sequence[Case], trade: Sequence[TestChange]
 ) -> list[Proposal]:
     """Save what the search proposes, in place of any earlier proposal for the same prompts."""
     kept = []
+    shown = {test.id: test.change for test in trade}
     for finding in result.findings:
-        shown = {test.id: test.change for test in changes.compared(finding, tolerance)}
         traded = tuple(
             case.id
             for case in cases

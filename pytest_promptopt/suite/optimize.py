@@ -19,9 +19,10 @@ from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.prompts import project
 from pytest_promptopt.prompts.proposals import Proposal
 from pytest_promptopt.reports import changes, terminal
+from pytest_promptopt.reports.summary import Side
 from pytest_promptopt.reports.wording import count
 from pytest_promptopt.search import run
-from pytest_promptopt.search.interface import Case, Plan, Progress, Target
+from pytest_promptopt.search.interface import Case, Plan, Progress, SearchResult, Target
 from pytest_promptopt.search.splits import make_groups
 from pytest_promptopt.suite import applying
 from pytest_promptopt.suite.inventory import NO_TESTS, LivePrompt, Tracked
@@ -120,19 +121,32 @@ def search(leader: "Leader") -> list[Proposal]:
     finally:
         leader.runner.pool.on_wait = lambda: None
         display.clear_progress()
-    proposals = applying.keep(leader.config.rootpath, result, cases, settings.tolerance)
+    proposed = any(finding.proposed for finding in result.findings)
     leader.searched = changes.from_search(
         result,
         leader.spending(),
-        next_command=leader.command("apply") if proposals else None,
+        accepted=_accepted_sides(leader, result),
+        next_command=leader.command("apply") if proposed else None,
         tolerance=settings.tolerance,
     )
+    proposals = applying.keep(leader.config.rootpath, result, cases, leader.searched.tests)
     display.count("rollouts", result.rollouts)
     codes = pytest.ExitCode
     if result.error or result.interrupted:
         display.exit_code = codes.INTERRUPTED if result.interrupted else codes.TESTS_FAILED
         return []
     return proposals
+
+
+def _accepted_sides(leader: "Leader", result: SearchResult) -> dict[str, Side]:
+    """The accepted results that are of the current texts and model, for what proposals ran."""
+    accepted, models, sides = leader.accepted, leader.settings.models, {}
+    for finding in result.findings:
+        if not any(accepted.differs(target.id, target.text) for target in finding.targets):
+            for test in finding.after:
+                if (old := accepted.result(test)) and (not models or old.model in models):
+                    sides[test] = changes.accepted_side(old, accepted.calls_of(test))
+    return sides
 
 
 def _optimizer(config: pytest.Config, name: str) -> Any:
