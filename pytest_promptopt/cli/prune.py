@@ -75,7 +75,11 @@ def _without_gone_tests(
 ) -> tuple[list[str], dict[Path, bytes | None]]:
     results = snapshots.parse_results(snapshots.read(root / path) or b"", path)
     # A test may have been accepted on several models, given as flags that are absent now.
-    missing = {n for n, r in results.items() if collected.isdisjoint({n, family(n, r.model)})}
+    missing = {
+        name
+        for name, result in results.items()
+        if collected.isdisjoint({name, family(name, result.model, by_row=False)})
+    }
     # A function that gave no test but is still in the source may be defined on a condition.
     silent = set(map(_function, missing)) - set(map(_function, collected))
     dormant = {
