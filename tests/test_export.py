@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+import sklearn  # noqa: F401  (pytester unloads what a test imports, and numpy cannot load twice.)
 
 from pytest_promptopt import strategies
 

@@ -41,6 +41,12 @@ def program(value):
         ("Answer: 007", "007"),
         ("Answer: 2024-03-05", "2024-03-05"),
         ("Answer：東京", "東京"),
+        ("Answer: \\(42\\).", "42"),
+        ("Answer: $42$", "42"),
+        ("Answer: \\$1,200", "1200"),
+        ("Answer: -$5", "-5"),
+        ("Answer: −5", "-5"),
+        ("Answer: $x + 1$", "$x + 1$"),
     ],
 )
 def test_prose_gives_the_final_answer_alone(reply, answer):
@@ -58,6 +64,10 @@ def test_prose_gives_the_final_answer_alone(reply, answer):
         ("x = 2\nx * 4", "8"),
         ("a = 2\nanswer = a * 5", "10"),
         (program(0), "0"),
+        ("def price():\n    return 14\nprint(3 * price())", "42"),
+        ("def total():\n    return 42\nprint('Total:', total())", "42"),
+        (f"Here: ```python\n{program(3)}\n```", "3"),
+        ("1. Run:\n   ```python\n   def solution():\n       return 3\n   ```", "3"),
     ],
 )
 def test_programs_are_run(reply, answer):
@@ -138,6 +148,11 @@ def test_of_many_demos_the_nearest_are_shown():
     ("options", "message"),
     [
         ({"style": "poem"}, "Unknown style 'poem'. Choose among: direct, prose, self-describing"),
+        ({"style": None}, "Unknown style None"),
+        ({"rerank": "samples.jsonl"}, "`rerank` must be a function"),
+        ({"demos": {"prse": []}}, "The keys of `demos` must be styles .* not 'prse'"),
+        ({"demos": 3}, "`demos` takes .* pairs.* not 3"),
+        ({"question": None}, "The question must be text, not None"),
         ({"samples": 0}, "`samples` must be a whole number, 1 or more, not 0"),
         ({"demos": ["no pair"]}, "`demos` takes .* pairs"),
         ({"demos": "--- user ---\nq"}, "a question that has no answer"),
@@ -145,7 +160,18 @@ def test_of_many_demos_the_nearest_are_shown():
 )
 def test_bad_options_are_refused_before_any_call(options, message):
     with pytest.raises(PromptoptError, match=message):
-        strategies.solve(Scripted(), "q", **options)
+        strategies.solve(Scripted(), **{"question": "q"} | options)
+
+
+def test_every_style_sees_demos_that_can_be_read_only_once():
+    llm = Scripted("1", "1")
+    strategies.solve(llm, "q", style="direct,prose", demos=zip(["a"], ["b"], strict=True))
+    assert [len(messages) for messages, _ in llm.requests] == [4, 4]
+
+
+def test_bootstrapping_refuses_rows_that_are_not_pairs():
+    with pytest.raises(PromptoptError, match=r"`cases` takes .* pairs"):
+        strategies.bootstrap(Scripted(), [{"input": "6 * 7", "expected": 42}])
 
 
 def test_bootstrapping_keeps_what_passes_and_builds_on_it():

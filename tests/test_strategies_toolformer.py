@@ -1,6 +1,9 @@
 """Inline tool calls, with scripted replies."""
 
+import asyncio
+from contextvars import ContextVar
 from datetime import date
+from functools import partial
 
 import pytest
 
@@ -86,8 +89,25 @@ def test_an_outage_in_a_tool_is_not_shown_to_the_model():
         strategies.toolformer(scripted("[down()]"), "q", tools=[down])
 
 
-def test_a_lambda_needs_a_name():
-    with pytest.raises(PromptoptError, match="Give a lambda a name"):
-        strategies.toolformer(scripted(), "q", tools=[lambda: 1])
+def test_an_async_tool_runs_in_its_callers_context_though_a_loop_is_running():
+    user = ContextVar("user")
+
+    async def whoami():
+        return user.get()
+
+    async def handler():
+        user.set("ada")
+        return strategies.toolformer(scripted("[whoami()]", ""), "q", tools=[whoami])
+
+    assert asyncio.run(handler()) == "ada"
+
+
+@pytest.mark.parametrize("tools", [[lambda: 1], [partial(max, 1)], ["order"], order, {"a": 1}, []])
+def test_tools_must_be_named_functions(tools):
+    with pytest.raises(PromptoptError, match="needs a list of named functions"):
+        strategies.toolformer(scripted(), "q", tools=tools)
+
+
+def test_a_lambda_can_be_given_a_name():
     llm = scripted("[one()]", "Answer: 1")
     assert strategies.toolformer(llm, "q", tools={"one": lambda: 1}) == "1"

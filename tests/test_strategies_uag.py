@@ -48,6 +48,12 @@ def test_with_no_jump_there_is_one_call():
     assert len(llm.written) == 1
 
 
+def test_the_threshold_may_be_a_number_in_text_as_a_choice_gives_it():
+    assert strategies.uag(model({("Pens?", "")}), "q", demos=DEMOS, threshold="5") == "7"
+    with pytest.raises(PromptoptError, match="`threshold` must be a number, not 'high'"):
+        strategies.uag(None, "q", threshold="high")
+
+
 def test_when_nothing_helps_the_first_draft_stands_after_ten_tries():
     llm = model(set())
     demos = [(f"{'abcdefghijkl'[n] * 5}?", "Answer: 1") for n in range(12)]

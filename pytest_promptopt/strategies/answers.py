@@ -5,6 +5,7 @@ from decimal import Decimal
 
 _MARKER = re.compile(r"\banswer\**(?: is\b:?|\s*[:：])|^####", re.IGNORECASE | re.MULTILINE)
 _BOXED = re.compile(r"\\boxed\{([^{}]*)\}")
+_MATH = re.compile(r"\$+([^$]+)\$+|\\[(\[](.+)\\[)\]]")  # LaTeX's delimiters.
 NUMBER = r"(?<![\w.])-?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
 # Words after a number are its unit, unless they change what it means.
 _QUANTITY = re.compile(
@@ -35,7 +36,9 @@ def tidy(answer: object) -> str:
     if isinstance(answer, float):
         answer = format(Decimal(f"{answer:.15g}"), "f")  # 0.1 + 0.2 is 0.3.
     text = str(answer).strip().removesuffix(".").strip("*` ").removesuffix(".")
-    if not (quantity := _QUANTITY.fullmatch(text)):
+    bare = (math[1] or math[2]).strip() if (math := _MATH.fullmatch(text)) else text
+    bare = bare.replace("\\$", "$").replace("−", "-").replace("-$", "$-")
+    if not (quantity := _QUANTITY.fullmatch(bare)):
         return text
     number = quantity[1].replace(",", "")
     return number.rstrip("0").rstrip(".") if "." in number else number

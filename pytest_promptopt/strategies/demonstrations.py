@@ -26,6 +26,8 @@ class Lesson(NamedTuple):
 
     def messages(self, question: str) -> list[Message]:
         """Examples go in as earlier turns, which small models follow best."""
+        if not isinstance(question, str):
+            refuse(f"The question must be text, not {question!r:.80}. Earlier turns go in `demos`.")
         demos = self.demos
         if len(demos) > SHOWN:
             closeness = similarity(question, [demo.question for demo in demos])
@@ -51,7 +53,7 @@ def lesson(style: str, demos: Demos | None) -> Lesson:
         except ValueError:
             demos = [{"role": "system", "content": text}]
     instructions, texts = [own["instruction"]], list[str]()
-    for item in demos or ():
+    for item in demos if isinstance(demos, Iterable) else filter(None, [demos]):
         match item:
             case {"role": "system" | "developer", "content": str(content)}:
                 instructions.append(content)

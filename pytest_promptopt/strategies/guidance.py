@@ -40,7 +40,7 @@ def uag(
     question: str,
     *,
     demos: Demos | None = None,
-    threshold: float | None = None,
+    threshold: float | str | None = None,
     **params: Any,
 ) -> Reply:
     """Reason with no examples; at a jump in uncertainty, cut back and go on with the best one.
@@ -49,10 +49,14 @@ def uag(
     `.extra["working"]`, the first `.extra["draft"]` and the `.extra["guide"]` that was used.
     """
     known, ask = lesson("prose", demos), Asker(llm, params)
-    if threshold is None:
-        threshold = _calibrate(ask, known)
+    try:  # A choice gives its number as text.
+        limit = None if threshold is None else float(threshold)
+    except (TypeError, ValueError):
+        refuse(f"`threshold` must be a number, not {threshold!r:.80}.")
+    if limit is None:
+        limit = _calibrate(ask, known)
     first = _write(ask, Lesson(known.instruction, []), question)
-    draft, guide = _mend(ask, known, question, first, threshold) or (first, None)
+    draft, guide = _mend(ask, known, question, first, limit) or (first, None)
     if not draft.finished:
         raise BadReply("The reply was cut off.")
     answer = answers.final(draft.text)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import anyio
+from anyio.from_thread import start_blocking_portal
 
 from pytest_promptopt.errors import BadReply, PromptoptError
 from pytest_promptopt.models import intercept
@@ -41,9 +41,7 @@ def toolformer(
 
     Returns the final answer alone, with the whole text in `.extra["working"]`.
     """
-    named = tools if isinstance(tools, Mapping) else {tool.__name__: tool for tool in tools}
-    if not named or not all(name.isidentifier() for name in named):
-        refuse("`tools` needs named functions. Give a lambda a name: tools={'name': function}.")
+    named = _named(tools)
     by_name = {name.casefold(): tool for name, tool in named.items()}
     opening = rf"(?i)\[({'|'.join(named)})\("
     # `--promptopt=toolformer` samples calls, then asks how the test does without them.
@@ -77,6 +75,18 @@ def toolformer(
     plain = re.sub(r"(?<=\S) {2,}", " ", plain).strip()
     answer = answers.marked(plain)
     return ask.total(answers.tidy(answer) if answer else plain, working=working)
+
+
+def _named(tools: Iterable[Tool] | Mapping[str, Tool]) -> Mapping[str, Tool]:
+    if not isinstance(tools, Mapping):
+        listed = tools if isinstance(tools, Iterable) else ()
+        tools = {getattr(tool, "__name__", ""): tool for tool in listed}
+    if not tools or not all(str(name).isidentifier() and callable(tools[name]) for name in tools):
+        refuse(
+            "`tools` needs a list of named functions. "
+            "Give a lambda or a partial a name: tools={'name': function}."
+        )
+    return tools
 
 
 def _lesson(tools: Mapping[str, Tool], demos: Demos | None) -> Lesson:
@@ -127,7 +137,10 @@ def _run(tool: Tool, arguments: str) -> str:
         values = [arguments]
     try:
         result = tool(*values, **keywords)
-        return str(anyio.run(lambda: result) if inspect.iscoroutine(result) else result)
+        if inspect.iscoroutine(result):
+            with start_blocking_portal() as portal:  # This thread may be running a loop already.
+                return str(portal.call(lambda: result))
+        return str(result)
     except (AssertionError, ConnectionError, PromptoptError):  # Not the model's mistakes.
         raise
     except Exception as error:  # The model reads it, and may try another way.

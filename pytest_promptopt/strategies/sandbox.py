@@ -1,6 +1,7 @@
 """Running a model's program in Monty, which has no files, network, environment or clock."""
 
 import re
+from textwrap import dedent
 
 from pytest_promptopt.errors import BadReply
 from pytest_promptopt.strategies.answers import final, tidy
@@ -9,7 +10,7 @@ from pytest_promptopt.strategies.asking import need
 _SECONDS = 1
 _MEGABYTES = 64
 _LONGEST = 10_000  # Characters in an answer.
-_FENCED = re.compile(r"^```[^\n]*\n(.*?)(?:^```|\Z)", re.DOTALL | re.MULTILINE)
+_FENCED = re.compile(r"(?:^ *```[^\n]*|```python *)\n(.*?)(?:^ *```|\Z)", re.DOTALL | re.MULTILINE)
 _FUNCTION = re.compile(r"^def (\w+)\(\)", re.MULTILINE)
 _ANSWER = re.compile(r"^(answer|result) = [^\n]*\s*\Z", re.MULTILINE)
 _OVER_A_LIMIT = {
@@ -21,8 +22,8 @@ _OVER_A_LIMIT = {
 def run(reply: str) -> str:
     """What the program's function returns, or else its last value or print. Raises `BadReply`."""
     monty = need("pydantic_monty")
-    code = fenced[1] if (fenced := _FENCED.search(reply)) else reply
-    if functions := _FUNCTION.findall(code):
+    code = dedent(fenced[1]) if (fenced := _FENCED.search(reply)) else reply
+    if functions := [name for name in _FUNCTION.findall(code) if not _is_helper(name, code)]:
         code += f"\n{'solution' if 'solution' in functions else functions[-1]}()"
     elif names := _ANSWER.findall(code):
         code += f"\n{names[-1]}"
@@ -55,3 +56,9 @@ def run(reply: str) -> str:
     if not 0 < len(answer) <= _LONGEST:
         raise BadReply(f"The program gave no answer of 1 to {_LONGEST:,} characters.")
     return answer
+
+
+def _is_helper(function: str, code: str) -> bool:
+    """The program goes on to calculate with its result, which is then not the answer."""
+    in_arithmetic = rf"[-+*/%] *{function}\(\)|\b{function}\(\) *[-+*/%]"
+    return function != "solution" and bool(re.search(in_arithmetic, code))

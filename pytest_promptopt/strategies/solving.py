@@ -1,7 +1,7 @@
 """Chain of thought in prose or as a program, with votes, reranking and bootstrapping."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from pytest_promptopt.errors import BadReply
@@ -58,12 +58,10 @@ def solve(
     _check(styles)
     if not str(samples).strip().isdecimal() or int(samples) < 1:
         refuse(f"`samples` must be a whole number, 1 or more, not {samples!r}.")
-    requests = {
-        name: lesson(name, demos.get(name) if isinstance(demos, Mapping) else demos).messages(
-            question
-        )
-        for name in styles
-    }
+    if rerank is not None and not callable(rerank):
+        refuse(f"`rerank` must be a function of (question, sample), not {rerank!r:.80}.")
+    by_style = _by_style(demos)
+    requests = {name: lesson(name, by_style.get(name)).messages(question) for name in styles}
     ask, tried = Asker(llm, params), []
     for number in range(max(int(samples), len(styles))):
         name = styles[number % len(styles)]
@@ -85,8 +83,17 @@ def solve(
 
 
 def _check(styles: Sequence[str]) -> None:
-    if not styles or set(styles) - set(STYLES):
-        refuse(f"Unknown style {', '.join(styles)!r}. Choose among: {', '.join(STYLES)}.")
+    for style in styles if styles and isinstance(styles, Sequence) else [styles]:
+        if style not in STYLES:
+            refuse(f"Unknown style {style!r}. Choose among: {', '.join(STYLES)}.")
+
+
+def _by_style(demos: Demos | Mapping[str, Demos] | None) -> Mapping[str, Demos | None]:
+    if not isinstance(demos, Mapping):
+        return dict.fromkeys(STYLES, list(demos) if isinstance(demos, Iterator) else demos)
+    if unknown := [key for key in demos if key not in STYLES]:
+        refuse(f"The keys of `demos` must be styles ({', '.join(STYLES)}), not {unknown[0]!r:.80}.")
+    return demos
 
 
 def _pick(
@@ -121,7 +128,11 @@ def bootstrap(
     gives the expected answer. It stops early once a pass adds nothing.
     """
     _check([style])
-    known, unsolved, ask = lesson(style, demos), dict(cases), Asker(llm, params)
+    pairs = list(cases.items() if isinstance(cases, Mapping) else cases)
+    for pair in pairs:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            refuse(f"`cases` takes (question, expected answer) pairs, not {pair!r:.80}.")
+    known, unsolved, ask = lesson(style, demos), dict(pairs), Asker(llm, params)
     for _ in range(passes):
         solved = []
         for question, expected in unsolved.items():
