@@ -81,3 +81,22 @@ def test_choices_that_only_work_together_are_found(pytester):
     pytester.runpytest("--promptopt=choose", "--promptopt-report=r.json", "--promptopt-workers=1")
     prompts = json.loads((pytester.path / "r.json").read_text())["prompts"]
     assert (prompts["style"]["proposed"], prompts["votes"]["proposed"]) == ("non-describing", "2")
+
+
+def test_an_option_that_never_passes_is_shown_so(choose):
+    result, _ = choose(["9@0.001", "0@0.001", "10@0.001"])
+    result.stdout.re_match_lines([r"0@0.001 +0% "])
+
+
+def test_a_files_final_newline_is_kept_and_is_no_part_of_the_option(pytester):
+    pytester.makeconftest(MODELS)
+    suite = SUITE.format(current="model.txt", options=["2@0.1", "10@0.1"])
+    suite = suite.replace("choice(", "choice(file=") + "    assert model == model.strip()"
+    pytester.makepyfile(test_echo=suite)
+    (pytester.path / "model.txt").write_text("2@0.1\n")
+    result = pytester.runpytest(
+        "--promptopt=choose", "--promptopt-apply", "--promptopt-max-cost=99"
+    )
+    result.stdout.fnmatch_lines(["choose tried 1 candidate *"])
+    assert (pytester.path / "model.txt").read_text() == "10@0.1\n"
+    pytester.runpytest("--promptopt-offline").assert_outcomes(passed=40)

@@ -43,7 +43,8 @@ def test_tool(system, llm):
 def export(pytester):
     pytester.makeconftest(MODEL)
     pytester.makepyfile(test_all=SUITE)
-    return lambda: pytester.run(sys.executable, "-m", "pytest_promptopt.cli", "export", "-o", "out")
+    command = sys.executable, "-m", "pytest_promptopt.cli", "export", "-o", "out"
+    return lambda *arguments: pytester.run(*command, *arguments)
 
 
 def test_it_writes_what_the_tests_know_and_no_holdout(pytester, export):
@@ -76,3 +77,27 @@ def test_it_makes_no_calls_and_says_how_to_record_them(pytester, export):
     assert "Nothing was exported" in result.stderr.str()
     assert "--promptopt-accept" in result.stderr.str()
     assert not (pytester.path / "out").exists()
+
+
+def test_a_narrow_selection_leaves_out_the_whole_suites_holdout(pytester, export):
+    pytester.makepyfile(
+        test_all="""
+        import pytest
+        import pytest_promptopt as promptopt
+
+        system = promptopt.prompt("Shout.")
+
+        @pytest.mark.parametrize("text", [f"{k}{n}" for k in ("cat", "dog") for n in range(15)])
+        def test_shout(system, llm, text):
+            assert llm(text, system=system) == text.upper()
+        """
+    )
+    assert pytester.runpytest("--promptopt-accept").ret == 0
+
+    def cats(*arguments):
+        assert export(*arguments).ret == 0
+        lines = (pytester.path / "out" / "traces.jsonl").read_text().splitlines()
+        return [line for line in lines if "CAT" in line]
+
+    whole = cats()
+    assert 0 < len(whole) < 15 and cats("-k", "cat") == whole

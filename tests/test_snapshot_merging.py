@@ -55,5 +55,5 @@ def test_repairing_a_conflict_hides_no_broken_test(project):
     merge(project, "add-a", "add-b", conflict=True, union=False)
     project.write({checkouts.PROMPT: "Route: refund\n"})
     project.pytest("--promptopt-accept", code=None).fnmatch_lines(
-        ["These tests passed when last accepted*", "*test_a*", "*test_b*"]
+        ["These tests passed, and no longer do:", "*test_a*", "*test_b*"]
     )

@@ -59,10 +59,10 @@ class Pool:
         return sorted(among, key=lambda c: (-quality[c.number], c.length, c.number))
 
     def reported(self, candidate: Candidate) -> float | None:
-        """Its quality for people. The current text's rewrites would flatter its estimate."""
+        """Its quality for people. Kinship would flatter the current text, or a bad option."""
         if not candidate.values:
             return None
-        own = candidate is self.start
+        own = candidate is self.start or candidate.origin == "option"
         return fmean(candidate.values.values()) if own else self.estimates.quality[candidate.number]
 
     def job(self, candidate: Candidate, test: str) -> Job:

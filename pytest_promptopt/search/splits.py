@@ -38,7 +38,9 @@ class Group:
         return min(40 + 6 * len(self.cases), 2000 + 2 * len(self.guarded))
 
 
-def make_groups(targets: Sequence[Target], cases: Sequence[Case], holdout: float) -> list[Group]:
+def make_groups(
+    targets: Sequence[Target], cases: Sequence[Case], holdout: float, least: int = LEAST_FOR_HOLDOUT
+) -> list[Group]:
     """Join the prompts that share a test. A prompt with no test is in no group."""
     known = {target.id for target in targets}
     joined: list[set[str]] = []
@@ -51,6 +53,7 @@ def make_groups(targets: Sequence[Target], cases: Sequence[Case], holdout: float
             sorted((target for target in targets if target.id in ids), key=lambda t: t.id),
             [case for case in cases if ids.intersection(case.prompts)],
             holdout,
+            least,
         )
         for ids in sorted(joined, key=min)
     ]
@@ -64,8 +67,8 @@ def families(cases: Sequence[Case]) -> list[list[str]]:
     return list(found.values())
 
 
-def _split(targets: list[Target], cases: list[Case], fraction: float) -> Group:
-    if len(families([case for case in cases if case.parametrized])) < LEAST_FOR_HOLDOUT:
+def _split(targets: list[Target], cases: list[Case], fraction: float, least: int) -> Group:
+    if len(families([case for case in cases if case.parametrized])) < least:
         fraction = 0
     train: list[Case] = []
     holdout: list[Case] = []

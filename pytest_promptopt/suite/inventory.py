@@ -33,6 +33,17 @@ class LivePrompt:
     declaration: Declaration
     source: sources.Source
 
+    @property
+    def ending(self) -> str:
+        """What follows a choice in its file, and is no part of the option: a final newline."""
+        text, options = self.source.text, self.declaration.options
+        return text[len(text.rstrip()) :] if options and text not in options else ""
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """Each as it would be written back."""
+        return tuple(option + self.ending for option in self.declaration.options)
+
 
 @dataclass(eq=False, slots=True)
 class Tracked:

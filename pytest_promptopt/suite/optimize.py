@@ -23,7 +23,7 @@ from pytest_promptopt.reports.summary import Side
 from pytest_promptopt.reports.wording import count
 from pytest_promptopt.search import run
 from pytest_promptopt.search.interface import Case, Plan, Progress, SearchResult, Target
-from pytest_promptopt.search.splits import make_groups
+from pytest_promptopt.search.splits import LEAST_FOR_HOLDOUT, make_groups
 from pytest_promptopt.suite import applying
 from pytest_promptopt.suite.inventory import NO_TESTS, LivePrompt, Tracked
 from pytest_promptopt.suite.reach import Reach
@@ -168,7 +168,7 @@ def _target(prompt: LivePrompt) -> Target:
         told.keep,
         told.guidance,
         told.max_chars,
-        told.options,
+        prompt.options,
     )
 
 
@@ -219,8 +219,13 @@ def _price_line(
 
 
 def held_out(leader: "Leader") -> set[str]:
+    """A few selected tests may come from a suite that is large enough for a holdout."""
+    config = leader.config
+    narrowed = config.option.keyword or config.option.markexpr or "::" in " ".join(config.args)
     cases = [case_of(test, leader.settings) for test in leader.inventory.tests.values()]
     targets = list(map(_target, leader.inventory.prompts.values()))
-    groups = make_groups(targets, [case for case in cases if case.prompts], leader.settings.holdout)
+    prompted, least = [case for case in cases if case.prompts], 0 if narrowed else LEAST_FOR_HOLDOUT
+    groups = make_groups(targets, prompted, leader.settings.holdout, least)
     marked = {case.id for case in cases if case.split == "holdout"}
+    marked |= {c.id for c in cases if (result := leader.accepted.result(c.id)) and result.holdout}
     return marked | {case.id for group in groups for case in group.holdout}

@@ -71,8 +71,8 @@ class Reach:
 
 def _altered(prompt: LivePrompt, text: str | None) -> str:
     text = prompt.source.text if text is None else text
-    if prompt.declaration.options:
-        return next(option for option in prompt.declaration.options if option != text)
+    if prompt.options:
+        return next(option for option in prompt.options if option != text)
     if not prompt.source.chat:
         return f"Probe. {text}"
     messages = chat.to_messages(text)

@@ -50,10 +50,8 @@ class Tracer:
         if prompt not in attempt.test.prompts:
             attempt.test.prompts.append(prompt)
             self._expose(attempt, prompt)
-        source = prompt.source
-        return Prompt(
-            self.text_of(prompt), name=prompt.name, chat=source.chat, folder=source.folder
-        )
+        source, text = prompt.source, self.text_of(prompt).removesuffix(prompt.ending)
+        return Prompt(text, name=prompt.name, chat=source.chat, folder=source.folder)
 
     def end(self) -> None:
         if self.attempt:
