@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves each one wholly old or wholly new."""
 
+import glob
 import os
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ def write(path: Path, data: bytes) -> None:
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        _sweep(target)
         try:
             with scratch.open("wb") as stream:
                 stream.write(data)
@@ -30,6 +32,16 @@ def write(path: Path, data: bytes) -> None:
             f"Could not write {path}: {error.strerror}. The file is unchanged; "
             "fix that and run the same command again."
         ) from None
+
+
+def _sweep(target: Path) -> None:
+    """Remove what a killed run left half written."""
+    for scratch in target.parent.glob(f".{glob.escape(target.name)}.*.tmp"):
+        import psutil
+
+        writer = scratch.suffixes[-2][1:]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            scratch.unlink(missing_ok=True)
 
 
 def state_folder(root: Path) -> Path:

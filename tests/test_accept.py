@@ -165,3 +165,11 @@ def test_a_failed_write_leaves_whole_files_and_the_same_command_completes_it(toy
     assert toy.run().ret == 1
     assert toy.run("--promptopt-apply").ret == 0
     toy.run("--promptopt-offline").assert_outcomes(passed=4)
+
+
+def test_a_new_name_does_not_hide_a_break(toy):
+    toy.accept()
+    toy.tests(TESTS.replace("test_word", "test_thing"))
+    toy.write("naming.txt", "Name the thing.")
+    assert_refused(toy, "test_thing[apple]")
+    toy.accept("--promptopt-allow-broken")

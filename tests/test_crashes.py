@@ -101,3 +101,38 @@ def test_a_checkout_that_cannot_hold_a_cache_runs_the_gate(toy):
     assert toy.run().ret == 0
     result = toy.run("--promptopt-live")
     assert result.ret == 0 and "The cache cannot be used" in output(result)
+
+
+def test_two_accepts_at_once_keep_both_sets_of_results(toy):
+    toy.conftest("""
+        import time
+
+        def pytest_runtest_teardown(item):  # Neither writes until both have read.
+            (HERE / f"ran-{item.callspec.id}").touch()
+            while len(list(HERE.glob("ran-*"))) < 2:
+                time.sleep(0.05)
+    """)
+    accept = [sys.executable, "-m", "pytest", "--promptopt-accept", "-k"]
+    runs = [subprocess.Popen([*accept, word], cwd=toy.path) for word in ("apple", "drum")]
+    assert [run.wait() for run in runs] == [0, 0]
+    toy.run("--promptopt-offline", "-k", "apple or drum").assert_outcomes(passed=1, xfailed=1)
+
+
+def test_a_search_that_was_killed_while_applying_is_finished_by_the_same_command(toy):
+    toy.accept()
+    toy.conftest("""
+        import os
+
+        def replace(scratch, target, replace=pathlib.Path.replace):
+            if target.name == "results.toml":
+                os._exit(9)
+            return replace(scratch, target)
+
+        pathlib.Path.replace = replace
+    """)
+    assert subprocess.run([*SEARCH, "--promptopt-apply"], cwd=toy.path).returncode == 9
+    assert "Know drum." in toy.read("naming.txt") and list(toy.path.rglob("*.tmp"))
+    toy.conftest()
+    assert toy.run("--promptopt=gepa", "--promptopt-apply").ret == 0
+    toy.run("--promptopt-offline").assert_outcomes(passed=4)
+    assert not list(toy.path.rglob("*.tmp"))

@@ -201,3 +201,42 @@ def test_an_xfail_mark_hides_no_regression(accepted):
 
 def test_setting_up_only(accepted):
     assert accepted.run("--setup-only").ret == 0
+
+
+def test_an_edit_fails_the_run_even_if_its_tests_are_skipped_whole(accepted):
+    accepted.tests("import pytest\npytest.importorskip('missing_module')" + TESTS)
+    accepted.tests("def test_other(): pass", "test_other.py")
+    unchanged = accepted.run()
+    assert unchanged.ret == 0 and "The gate ran no test" in output(unchanged)
+    accepted.write("naming.txt", "Name it.")
+    assert "+Name it." in output(edited := accepted.run()) and edited.ret == 1
+    assert accepted.run("test_other.py").ret == accepted.run("-k", "other").ret == 0
+
+
+def test_skipped_tests_are_not_said_to_have_passed(accepted):
+    accepted.add_tests("pytestmark = pytest.mark.skip")
+    said = output(accepted.run())
+    assert "not checked: 4 accepted tests" in said and "The gate passed" not in said
+
+
+def test_a_glob_that_no_longer_matches_stops_the_run(toy):
+    toy.write("bot.py", "SYSTEM = 'Know apple.'")
+    toy.conftest("system = promptopt.prompt(attr='bot.SYSTEM', tests='test_words.py')")
+    tests = "import bot\ndef test_bot(llm): assert llm('apple', system=bot.SYSTEM) == 'APPLE'"
+    toy.tests(tests)
+    toy.tests("def test_other(): pass", "test_other.py")
+    toy.accept()
+    toy.tests("import pytest\npytest.importorskip('missing_module')\n" + tests)
+    assert toy.run().ret == 0
+    (toy.path / "test_words.py").unlink()
+    toy.tests(tests, "test_renamed.py")
+    assert_one_clear_message(toy.run(), "tests='test_words.py' now matches no test")
+
+
+def test_a_prompt_named_like_a_windows_device_gets_another_file_name(toy):
+    toy.conftest("con = promptopt.prompt('Know apple.')")
+    toy.tests("def test_con(con, llm): assert llm('apple', system=con) == 'APPLE'")
+    toy.accept()
+    assert "__prompts__/conftest/con-.txt" in toy.snapshots()
+    toy.conftest("con = promptopt.prompt('Know apple. Please.')")
+    assert "The prompt con differs" in output(toy.run())

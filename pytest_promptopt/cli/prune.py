@@ -42,7 +42,7 @@ def prune(root: Path, pytest_arguments: Sequence[str], *, dry_run: bool) -> Iter
     edits: dict[Path, bytes | None] = {}  # None deletes the file.
     for path in paths:
         source = root / owner(path)
-        if path.suffix == ".txt" and _is_gone(path.stem, source):
+        if path.suffix == ".txt" and _is_gone(prompt_id(path).rpartition("::")[2], source):
             gone.append(prompt_id(path))
             edits[root / path] = None
         elif path.name == snapshots.RESULTS and source.exists() and source not in collected:

@@ -39,7 +39,7 @@ def owner(path: PurePosixPath) -> PurePosixPath:
 
 
 def prompt_id(text: PurePosixPath) -> str:
-    return f"{owner(text)}::{text.stem}"
+    return f"{owner(text)}::{text.stem.removesuffix('-')}"
 
 
 def family(test: str, model: str | None, *, by_row: bool) -> str:

@@ -1,5 +1,6 @@
 """The committed files under `__prompts__`: accepted texts, and how each test did with them."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Literal
@@ -17,6 +18,7 @@ RESULTS = "results.toml"
 CALLS = "calls.jsonl"
 # Every line stands alone, so a union merge of two branches' new tests is right.
 ATTRIBUTES = f"{CALLS} linguist-generated gitlab-generated merge=union\n{RESULTS} merge=union\n"
+_WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")  # No file may have these names.
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
@@ -51,7 +53,7 @@ def folder_of(python_file: str) -> PurePosixPath:
 def text_path(prompt_id: str) -> PurePosixPath:
     """Where `tests/conftest.py::triage` keeps its accepted text."""
     owner, _, name = prompt_id.rpartition("::")
-    return folder_of(owner) / f"{name}.txt"
+    return folder_of(owner) / f"{name}{'-' * bool(_WINDOWS_DEVICE.fullmatch(name))}.txt"
 
 
 def parse_text(data: bytes) -> str:

@@ -56,6 +56,8 @@ def _of_run(summary: Summary) -> Verdict:
 
 
 def _title(summary: Summary) -> str:
+    if summary.kind == "gate" and summary.ok and not summary.tests:
+        return "The gate ran no test"
     if summary.kind == "gate":
         return "The gate passed" if summary.ok else "The gate failed"
     if summary.kind == "diff":

@@ -1,11 +1,12 @@
 """What was last accepted, read as it is needed."""
 
 from collections import defaultdict
+from collections.abc import Set
 from functools import cache
 from pathlib import Path
 
 from pytest_promptopt.models.recordings import Damaged, Recorded, parse_calls
-from pytest_promptopt.prompts import snapshots
+from pytest_promptopt.prompts import project, snapshots
 from pytest_promptopt.prompts.snapshots import Result
 
 
@@ -25,6 +26,17 @@ class Accepted:
     def calls_of(self, test: str) -> list[Recorded]:
         file, _, name = test.partition("::")
         return self.calls(file).get(name, [])
+
+    def users(self, prompts: Set[str], *, outside: Set[str]) -> set[str]:
+        """The tests accepted with any of these prompts, in the other files that still exist."""
+        files = {str(project.owner(path)) for path in project.find_snapshots(self.root)}
+        return {
+            f"{file}::{name}"
+            for file in files - outside
+            if (self.root / file).exists()
+            for name, result in self.results(file).items()
+            if not prompts.isdisjoint(project.prompts_of(f"{file}::{name}", result))
+        }
 
     def _results(self, test_file: str) -> dict[str, Result]:
         path = snapshots.folder_of(test_file) / snapshots.RESULTS

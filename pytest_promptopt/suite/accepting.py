@@ -4,11 +4,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from filelock import FileLock
+
+from pytest_promptopt import files
 from pytest_promptopt.models.recordings import Recorded, format_calls
 from pytest_promptopt.prompts import proposals, snapshots
 from pytest_promptopt.prompts.snapshots import Result
 from pytest_promptopt.reports.wording import count
 from pytest_promptopt.suite import applying
+from pytest_promptopt.suite.accepted import Accepted
 from pytest_promptopt.suite.gate import Checked
 from pytest_promptopt.suite.inventory import relative_id
 from pytest_promptopt.suite.results import Results
@@ -50,8 +54,10 @@ class Acceptance:
         for test in [*self.removed(), *self.results.ran]:
             file, _, name = test.partition("::")
             touched[file][name] = leader.checked[test] if test in self.results.ran else None
-        for file, tests in touched.items():
-            self._write_results(file, tests)
+        with FileLock(files.state_folder(root) / "accept.lock"):
+            latest = Accepted(root, repair=True)  # Another run may have accepted other tests.
+            for file, tests in touched.items():
+                self._write_results(file, tests, latest)
         used = {prompt for test in self.results.ran for prompt in leader.checked[test].prompts}
         for prompt in sorted(used & self.texts.keys()):
             snapshots.update(root / snapshots.text_path(prompt), self.texts[prompt].encode())
@@ -64,11 +70,13 @@ class Acceptance:
         known = f" They hold {count(failing, 'known failure')}." * bool(failing)
         return [f"Commit {', '.join(paths)}.{known}"] if paths else []
 
-    def _write_results(self, file: str, tests: Mapping[str, Checked | None]) -> None:
-        results, calls = dict(self._accepted.results(file)), dict(self._accepted.calls(file))
+    def _write_results(
+        self, file: str, tests: Mapping[str, Checked | None], latest: Accepted
+    ) -> None:
+        results, calls = latest.results(file), latest.calls(file)
         for name, checked in tests.items():
             if checked is None:
-                del results[name]
+                results.pop(name, None)
                 continue
             results[name] = self._result(file, checked)
             made = {

@@ -75,6 +75,15 @@ def pending(root: Path, inventory: Inventory) -> list[Proposal]:
     return found
 
 
+def half_applied(leader: "Leader") -> list[Proposal]:
+    """The saved proposals, if a run was stopped after it wrote one of them to its source."""
+    root, prompts = leader.config.rootpath, leader.inventory.prompts
+    begun = (
+        p.prompt in prompts and prompts[p.prompt].source.text == p.new for p in proposals.load(root)
+    )
+    return pending(root, leader.inventory) if any(begun) else []
+
+
 def compare_unaccepted(leader: "Leader", results: Results) -> None:
     """A test with no accepted result may pass today too, so run it with the old texts."""
     old = {proposal.prompt: proposal.old for proposal in leader.proposals}
@@ -93,6 +102,23 @@ def compare_unaccepted(leader: "Leader", results: Results) -> None:
     compare([t for t in tests if not now[t].passed or now[t].score is not None], stored_only=False)
     # The rest cannot be broken. They are paid for only if breaks must be weighed against them.
     compare([t for t in tests if t not in results.before], stored_only=not results.of("broken"))
+
+
+def compare_renamed(leader: "Leader", results: Results) -> None:
+    """A new name must not hide a break: see if a new failure passes on the accepted replies."""
+    accepted, prompts = leader.accepted, leader.inventory.prompts.values()
+    old = {
+        p.id: accepted.text(p.id) or "" for p in prompts if accepted.differs(p.id, p.source.text)
+    }
+    jobs = [
+        Job(test, old, stored_only=True)
+        for test in results.of("new")
+        if old.keys() & results.ran[test].prompts
+        and not (results.ran[test].outcome.passed or accepted.result(test))
+    ]
+    for job, before in zip(jobs, leader.runner.run(jobs) if jobs else [], strict=True):
+        if before.passed and before.calls:
+            results.before[job.test], results.changes[job.test] = before, "broken"
 
 
 def write(inventory: Inventory, applied: Sequence[Proposal]) -> None:

@@ -16,6 +16,7 @@ from pytest_promptopt.prompts import project, snapshots
 from pytest_promptopt.reports import changes
 from pytest_promptopt.reports.summary import ModelRow, PromptChange, Side, Summary, TestChange
 from pytest_promptopt.reports.text import diff
+from pytest_promptopt.reports.wording import count
 from pytest_promptopt.search.interface import Comparison
 from pytest_promptopt.suite.inventory import listing
 from pytest_promptopt.suite.results import Results
@@ -46,9 +47,14 @@ class Conclusion:
                 self._run_more()
             except CallError as error:
                 self._fail("promptopt::more_rollouts", trouble := str(error))
-        skipped = [t for t in leader.checked if t not in self._ran and leader.is_required(t)]
-        if skipped:
-            self._notes.append(f"Required, but skipped:{listing(skipped)}")
+        skipped = [test for test in leader.checked if test not in self._ran]
+        if required := list(filter(leader.is_required, skipped)):
+            self._notes.append(f"Required, but skipped:{listing(required)}")
+        if unchecked := len(list(filter(self._accepted.result, skipped))):
+            self._notes.append(
+                f"Skipped, and so not checked: {count(unchecked, 'accepted test')}. "
+                "Replaying needs no key, so no test need be skipped for want of one."
+            )
         if settings.accept:
             self._accept(trouble)
         else:
@@ -126,10 +132,12 @@ class Conclusion:
         return result is not None and prompt in project.prompts_of(test, result)
 
     def _run_more(self) -> None:
-        if self._leader.proposals:
+        if self._settings.accept:
             from pytest_promptopt.suite import applying
 
-            applying.compare_unaccepted(self._leader, self._results)
+            applied = self._leader.proposals
+            compare = applying.compare_unaccepted if applied else applying.compare_renamed
+            compare(self._leader, self._results)
         if self._settings.fresh:
             from pytest_promptopt.suite import fresh
 

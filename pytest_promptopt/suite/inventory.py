@@ -70,8 +70,8 @@ class Inventory:
         self._items = session.items
         self._root = session.config.rootpath
         self._opened: dict[Declaration, LivePrompt] = {}
-        self._names = dict(_declarations(session))
-        self.attached = sorted((d for d in self._names if d.tests), key=self._names.__getitem__)
+        self.declared = names = dict(_declarations(session))
+        self.attached = sorted((d for d in names if d.tests), key=names.__getitem__)
         for item in session.items:
             if markings := self.markings(item):
                 self.track(item, markings)
@@ -102,10 +102,14 @@ class Inventory:
         self.tests[test.id] = self.by_item[item] = test
         return test
 
+    def prompt_id(self, declaration: Declaration) -> str:
+        name = declaration.variable() or self.declared.get(declaration, "prompt")
+        return f"{self.file_id(declaration.owner)}::{name}"
+
     def open(self, declaration: Declaration) -> LivePrompt:
         if declaration not in self._opened:
-            name = declaration.variable() or self._names.get(declaration, "prompt")
-            prompt_id = f"{self.file_id(declaration.owner)}::{name}"
+            prompt_id = self.prompt_id(declaration)
+            name = prompt_id.rpartition("::")[2]
             if any(prompt_id.casefold() == other.casefold() for other in self.prompts):
                 raise PromptoptError(f"Two prompts share the name {prompt_id}. Rename one.")
             source = sources.open_source(

@@ -18,6 +18,7 @@ from pytest_promptopt.models.recordings import ACCEPT, format_calls, parse_calls
 from pytest_promptopt.prompts import snapshots
 from pytest_promptopt.reports.summary import Spending, Summary
 from pytest_promptopt.rollouts import nodes
+from pytest_promptopt.suite import idle
 from pytest_promptopt.suite.display import Display
 from pytest_promptopt.suite.gate import CHECKED, Checked
 from pytest_promptopt.suite.inventory import NO_TESTS
@@ -96,10 +97,13 @@ class Leader(Role):
         if self.collection_failed and not self.config.option.continue_on_collection_errors:
             return self._run(Brief())  # pytest stops at once, and says why.
         self._load_recordings()
+        idle.watch(self)
         if settings.optimizer or settings.apply:
             from pytest_promptopt.suite import applying, optimize
 
-            found = optimize.search(self) if settings.optimizer else None
+            found = (settings.apply and applying.half_applied(self)) or None
+            if settings.optimizer and not found:
+                found = optimize.search(self)
             if not (settings.apply and found != []):
                 return self._tell_nodes("stop")
             self.proposals = found or applying.pending(self.config.rootpath, self.inventory)
@@ -111,7 +115,7 @@ class Leader(Role):
         summary = self.searched
         if self.settings.accept and complete and not self.inventory.tests and not self.checked:
             raise PromptoptError(NO_TESTS)
-        if self.runs_tests and (self.checked or self.settings.reports):
+        if self.runs_tests and (self.checked or self.inventory.prompts or self.settings.reports):
             from pytest_promptopt.suite.conclusion import Conclusion
 
             if "runner" in vars(self):

@@ -25,6 +25,7 @@ from pytest_promptopt.search import run
 from pytest_promptopt.search.interface import Case, Plan, Progress, SearchResult, Target
 from pytest_promptopt.search.splits import LEAST_FOR_HOLDOUT, make_groups
 from pytest_promptopt.suite import applying
+from pytest_promptopt.suite.idle import is_narrowed
 from pytest_promptopt.suite.inventory import NO_TESTS, LivePrompt, Tracked
 from pytest_promptopt.suite.reach import Reach
 from pytest_promptopt.suite.settings import Settings
@@ -220,11 +221,10 @@ def _price_line(
 
 def held_out(leader: "Leader") -> set[str]:
     """A few selected tests may come from a suite that is large enough for a holdout."""
-    config = leader.config
-    narrowed = config.option.keyword or config.option.markexpr or "::" in " ".join(config.args)
+    least = 0 if is_narrowed(leader.config) else LEAST_FOR_HOLDOUT
     cases = [case_of(test, leader.settings) for test in leader.inventory.tests.values()]
     targets = list(map(_target, leader.inventory.prompts.values()))
-    prompted, least = [case for case in cases if case.prompts], 0 if narrowed else LEAST_FOR_HOLDOUT
+    prompted = [case for case in cases if case.prompts]
     groups = make_groups(targets, prompted, leader.settings.holdout, least)
     marked = {case.id for case in cases if case.split == "holdout"}
     marked |= {c.id for c in cases if (result := leader.accepted.result(c.id)) and result.holdout}

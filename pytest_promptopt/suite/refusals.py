@@ -1,6 +1,5 @@
 """The reasons for which accepting writes nothing."""
 
-from pytest_promptopt.prompts import project
 from pytest_promptopt.suite.accepting import Acceptance
 from pytest_promptopt.suite.inventory import listing
 from pytest_promptopt.suite.repeatable import unrepeatable
@@ -50,11 +49,7 @@ def _left_out(run: Acceptance) -> str | None:
     users = {
         t for t, item in run.collected.items() if edited.intersection(inventory.markings(item))
     }
-    files = {str(project.owner(path)) for path in project.find_snapshots(accepted.root)}
-    for file in (file for file in files - run.whole_files if (accepted.root / file).exists()):
-        for name, result in accepted.results(file).items():
-            if run.edited.intersection(project.prompts_of(f"{file}::{name}", result)):
-                users.add(f"{file}::{name}")
+    users |= accepted.users(run.edited, outside=run.whole_files)
     if not (missing := sorted(users - run.leader.checked.keys())):
         return None
     return (
