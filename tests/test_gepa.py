@@ -36,7 +36,8 @@ def test_a_child_that_fixes_nothing_costs_only_the_failures_shown():
 
     suite = Scripted(rewrite=rewrite)
     idle = [node for node in suite.search(cases(60)).tree if "harder" in node.texts["p"]]
-    assert {(node.tests, node.reason) for node in idle} == {(3, "fixed none of the failures shown")}
+    assert {node.reason for node in idle} == {"fixed none of the failures shown"}
+    assert all(node.tests == len(node.shown) for node in idle)
 
 
 def test_a_rewrite_that_was_unlucky_gets_a_second_look():
@@ -116,3 +117,15 @@ def test_edits_that_proved_themselves_outrank_a_twin_with_the_same_results():
     ]
     quality = Estimates([start, *twins], list("abcd")).quality
     assert quality[2] > quality[1] > quality[0]
+
+
+def test_a_child_that_fixed_nothing_is_tried_again_when_offered_for_other_failures():
+    """This rewriter ignores the failures, and always adds the next rule."""
+
+    def rewrite(request):
+        missing = [rule for rule in RULES if rule not in current(request)]
+        return " ".join([current(request), *missing[:1]])
+
+    for seed in range(6):
+        finding = Scripted(rewrite=rewrite).search(cases(60), budget=1000, holdout=0, seed=seed)
+        assert all(rule in finding.proposed["p"] for rule in RULES)

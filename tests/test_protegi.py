@@ -36,7 +36,8 @@ def test_the_prefilter_drops_a_child_on_its_parents_errors():
     suite = Scripted(rewrite=rewrite)
     tree = suite.search(cases(60), "protegi", options={"paraphrases": "0"}).tree
     idle = [node for node in tree if "harder" in node.texts["p"]]
-    assert {(node.tests, node.reason) for node in idle} == {(4, "fixed none of the failures shown")}
+    assert {node.reason for node in idle} == {"fixed none of the failures shown"}
+    assert all(node.tests == len(node.shown) for node in idle)
 
 
 def test_every_member_of_the_beam_is_expanded():

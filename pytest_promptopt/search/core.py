@@ -10,7 +10,7 @@ from msgspec import Struct
 from pytest_promptopt.models.call import Answer
 from pytest_promptopt.outcomes import Job, Outcome
 from pytest_promptopt.search import evidence, guards, merging, racing, rewriting
-from pytest_promptopt.search.candidates import Candidate
+from pytest_promptopt.search.candidates import FIXED_NONE, Candidate
 from pytest_promptopt.search.guards import Refusal
 from pytest_promptopt.search.interface import Case, Target
 from pytest_promptopt.search.ledger import Finished
@@ -204,7 +204,20 @@ class Search:
             ):
                 self._fruitless = 0
                 children.append(child)
+            elif (twin := self._second_chance(draft, text)) and twin not in children:
+                children.append(twin)
         return children
+
+    def _second_chance(self, draft: Draft, text: str) -> Candidate | None:
+        """A child that has fixed nothing yet, now offered again for other failures."""
+        texts = {**draft.parent.texts, draft.target.id: text}
+        twin = next(candidate for candidate in self.candidates if candidate.texts == texts)
+        unseen = tuple(t for t in draft.shown if t not in twin.shown and t not in twin.outcomes)
+        unproven = twin.dropped == FIXED_NONE or not (twin.dropped or twin.outcomes)
+        if unseen and unproven and twin.parents[:1] == (draft.parent,):
+            twin.dropped, twin.shown = "", twin.shown + unseen
+            return twin
+        return None
 
     def merge(self, first: Candidate, others: Sequence[Candidate]) -> Candidate | None:
         """`first` with the edits that each of the others made to its parent. No model is called.
