@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 # pytester forgets what a run imports: these are slow to import again, and numpy cannot be.
@@ -197,3 +198,71 @@ def test_passing_faults_are_retried_and_an_overflow_is_the_prompts_failure(pytes
     assert len(server.seen) == 5
     server.stop()
     pytester.runpytest("--promptopt-offline").assert_outcomes(xfailed=3)
+
+
+IMPATIENT = """
+import asyncio
+import openai
+
+SYSTEM = "Reply with the LABEL."
+
+async def ask(ticket):
+    async with openai.AsyncOpenAI(base_url="URL/v1") as client:
+        messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": ticket}]
+        stream = await client.chat.completions.create(model="m", messages=messages, stream=True)
+        return "".join([chunk.choices[0].delta.content or "" async for chunk in stream])
+
+def route(ticket):
+    try:
+        return asyncio.run(asyncio.wait_for(ask(ticket), 1.5))
+    except TimeoutError:
+        return "other"
+"""
+
+
+def test_an_apps_own_deadline_is_an_error_and_a_search_asks_again(pytester, app, server):
+    def stall(events):
+        time.sleep(3)
+        return events
+
+    app()
+    pytester.makepyfile(bot=IMPATIENT.replace("URL", server.url))
+    server.faults.append(stall)
+    result = pytester.runpytest("--promptopt-accept", "-k", "twice")
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines(["*while it waited for a model*"])
+    assert not Path("__prompts__").exists()
+
+    server.faults.append(stall)
+    search = ["--promptopt=gepa", "--promptopt-reflection-model=rewriter", "--promptopt-workers=1"]
+    pytester.runpytest(*search).stdout.fnmatch_lines(["Tests: 3 still passing*"])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("ending", [{"finish_reason": "error"}, {"error": {"code": 502}}])
+def test_an_error_inside_a_reply_is_retried(pytester, app, server, stream, ending):
+    app()
+    source = IMPATIENT.replace("1.5", "60") if stream else APPS["openai"]
+    pytester.makepyfile(bot=source.replace("URL", server.url).replace("Route the", "LABEL the"))
+    failed = {"choices": [{"index": 0, "message": {"content": ""}, "delta": {}} | ending]}
+    server.faults.append(
+        (lambda events: [events[0], failed, "[DONE]"]) if stream else (200, failed)
+    )
+    pytester.runpytest("--promptopt-accept").assert_outcomes(passed=3)
+    assert len(server.seen) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ('model="gpt-4o", n=8, max_tokens=500', "*could pass the cap of $0.01*"),
+        ('model="my-finetune"', "*price of my-finetune is unknown*"),
+    ],
+)
+def test_a_call_that_could_pass_the_cost_cap_is_not_made(pytester, app, server, arguments, said):
+    app()
+    pytester.makepyfile(bot=Path("bot.py").read_text("utf-8").replace('model="gpt-4o"', arguments))
+    result = pytester.runpytest("--promptopt-max-cost=0.01")
+    result.assert_outcomes(errors=3)
+    result.stdout.fnmatch_lines([said])
+    assert server.seen == []

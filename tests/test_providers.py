@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+from sdk_server import Provider
 from toy import assert_one_clear_message, output
 
 from benchmarks.simulator.server import Server
@@ -196,3 +197,17 @@ def test_production_code_needs_no_pytest_and_writes_nothing(server, tmp_path):
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert printed.stdout.split() == [server.world.answer("Ticket #1"), "False"], printed.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("model", ["openai/task", "openrouter/some/task"])
+@pytest.mark.parametrize("error", [{}, {"error": {"code": 502, "message": "upstream"}}])
+def test_an_error_inside_a_reply_is_retried(toy, model, error):
+    provider = Provider()
+    choice = {"index": 0, "message": {"content": ""}, "finish_reason": "error"} | error
+    provider.faults.append((200, {"id": "1", "model": "task", "choices": [choice]}))
+    toy.conftest(model=False)
+    toy.tests("def test_it(naming, llm): assert llm('LABEL', system=naming) == 'billing'")
+    result = toy.run(f"--promptopt-model={model}", f"--promptopt-api-base={provider.url}/v1")
+    provider.stop()
+    result.assert_outcomes(passed=1)
+    assert len(provider.seen) == 2

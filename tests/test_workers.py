@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from toy import TESTS, WORDS, output
+from toy import TESTS, WORDS, assert_one_clear_message, output
 
 SLOW = """
 import time
@@ -151,3 +151,61 @@ def test_a_later_prompt_of_a_pipeline_is_reached_once_the_first_is_fixed(toy):
     """)
     result = toy.search()
     assert result.ret == 0 and "Know drum." in result.report["prompts"]["naming"]["proposed"]
+
+
+STALLS = """
+import time
+
+def pytest_promptopt_complete(model, messages, params):
+    if messages[-1]["content"] == "apple":
+        time.sleep(2)
+    return scripted(messages)
+"""
+WAITED = "while it waited for a model"
+
+
+def asking(call):
+    head = "import asyncio\nfrom concurrent.futures import ThreadPoolExecutor\n"
+    return head + TESTS.replace(
+        "    assert llm(word, system=naming)",
+        f"    with ThreadPoolExecutor() as pool:\n        reply = {call}\n    assert reply",
+    )
+
+
+@pytest.mark.parametrize("method", ["signal", "thread"])
+def test_a_search_tries_again_when_a_timeout_cuts_off_a_slow_reply(toy, method):
+    toy.conftest(STALLS)
+    flags = "--timeout=1", f"--timeout-method={method}", "--promptopt-holdout=0"
+    result = toy.pytester.runpytest_subprocess("--promptopt=gepa", "--promptopt-workers=1", *flags)
+    assert "3 fixed, 1 still passing" in output(result) and result.ret == 0
+
+
+def test_a_search_stops_when_the_second_try_times_out_too(toy):
+    toy.conftest(STALLS)
+    toy.tests(TESTS.replace("    assert", "    llm('apple')\n    assert"))
+    result = toy.pytester.runpytest_subprocess("--promptopt=gepa", "--timeout=1")
+    assert_one_clear_message(result, WAITED)
+
+
+def test_a_timeout_of_the_tests_own_making_is_the_candidates_failure(toy):
+    hangs = "    if word == 'drum' and word in naming: time.sleep(99)\n"
+    toy.tests("import time" + TESTS + hangs)
+    flags = "--timeout=1", "--promptopt-budget=12"
+    result = toy.pytester.runpytest_subprocess("--promptopt=gepa", *flags)
+    assert result.ret == 0 and "Fixed (2)" in output(result)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "pool.submit(llm, word, system=naming).result(0.5)",
+        "asyncio.run(asyncio.wait_for(llm.acall(word, system=naming), 0.5))",
+    ],
+)
+def test_giving_up_on_a_slow_reply_is_no_known_failure(toy, call):
+    toy.conftest(STALLS)
+    toy.tests(asking(call))
+    result = toy.run("--promptopt-accept", "-k", "apple")
+    result.assert_outcomes(errors=1)
+    assert_one_clear_message(result, WAITED)
+    assert toy.snapshots() == {}

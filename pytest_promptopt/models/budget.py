@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from pytest_promptopt.errors import CapReached
+from pytest_promptopt.errors import CapReached, Outage
 from pytest_promptopt.models import prices
 from pytest_promptopt.models.call import Answer, Request, message_text
 
@@ -17,7 +17,7 @@ _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 class Budget:
     def __init__(self, max_calls: int | None, max_cost: float | None) -> None:
         self._max_calls = max_calls
-        self._cost_was_set = max_cost is not None
+        self.cost_was_set = max_cost is not None
         self.max_cost = DEFAULT_MAX_COST if max_cost is None else max_cost
         self.calls = 0
         self.cost = 0.0
@@ -50,7 +50,7 @@ class Budget:
         """Hold back the call's likely cost, or return None to wait for the calls in flight."""
         dearest = self._dearest.get((request.model, request.purpose))
         unseen = dearest is None and (listed is None or not self.calls)
-        if unseen and self._held and (self._cost_was_set or self.cost or not self.calls):
+        if unseen and self._held and (self.cost_was_set or self.cost or not self.calls):
             return None  # Learn what one call costs, and that it works, before making many.
         held = max(listed or 0, dearest or 0)
         too_many = self._max_calls is not None and self.calls + len(self._held) >= self._max_calls
@@ -84,4 +84,14 @@ class Budget:
         sent = sum(len(message_text(message).encode()) // 2 + 8 for message in request.messages)
         sent += len(msgspec.json.encode(request.params)) // 2
         limits = [request.params[name] for name in _REPLY_LIMITS if request.params.get(name)]
-        return prices.cost(request.model, sent, min(limits, default=_LONG_REPLY))
+        received = min(limits, default=_LONG_REPLY) * (request.params.get("n") or 1)
+        return prices.cost(request.model, sent, received)
+
+
+def require_price(model: str) -> None:
+    """For a run with an explicit cap on cost."""
+    if not prices.is_known(model):
+        raise Outage(
+            f"The price of {model} is unknown, so --promptopt-max-cost cannot hold. "
+            "Use --promptopt-max-calls in its place."
+        )

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from msgspec import Struct
 
 from pytest_promptopt.errors import CallError, NotStored
 from pytest_promptopt.models import intercept, keys
-from pytest_promptopt.models.budget import Budget
+from pytest_promptopt.models.budget import Budget, require_price
 from pytest_promptopt.models.call import Answer, Request, Send
 from pytest_promptopt.models.recordings import Recorded
 
@@ -76,13 +77,14 @@ class Client:
         with self._lock:
             cache = self._cache
             asking = self._asking.setdefault(order.key, threading.Lock())
-        with asking:  # Two tests that send the same request at once pay once.
+        # Two tests that send the same request at once pay once. A look-up never waits for that.
+        with nullcontext() if order.stored_only else asking:
             if seen := self.used.get(order.key):
                 return seen.answer, False
             cache_key = order.key + _ambient_endpoint(order.request) * (send is None)
             stored = cache.get(cache_key)
             if (answer := None if self._live else stored) is None:
-                answer = self._buy(order, send or partial(self._provider, order))
+                answer = self._buy(order, send)
                 if stored is None:
                     cache.add(cache_key, answer)
             self._note(order, answer)
@@ -101,12 +103,16 @@ class Client:
     def _note(self, order: Order, answer: Answer) -> None:
         self.used[order.key] = Recorded(key=order.key, purpose=order.request.purpose, answer=answer)
 
-    def _buy(self, order: Order, send: Send) -> Answer:
+    def _buy(self, order: Order, send: Send | None) -> Answer:
         if order.stored_only:
             raise NotStored("This request has no stored reply.")
         if self._explain_miss:
             raise NotStored(self._explain_miss(order))
         request = keys.without_secrets(order.request)
+        if send is None:
+            send = partial(self._provider, order)  # It checks the price, unless a hook answers.
+        elif self.budget.cost_was_set:
+            require_price(request.model)
         with self._lock:
             throttle = self._throttle
         name = request.model + (f" at {request.endpoint}" if request.endpoint else "")

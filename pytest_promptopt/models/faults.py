@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from typing import Any
 
 from pytest_promptopt.errors import CallError, Outage, Transient
 
@@ -32,6 +33,24 @@ def from_status(status: int, detail: str, retry_after: str | None = None) -> Cal
     if status == 404:
         return Outage(f"{cause}\nCheck the model's name and the endpoint.")
     return CallError(cause)
+
+
+def error_in(body: dict[str, Any]) -> Any:
+    """The error that a response reports although its status is 200, if it reports one."""
+    for part in [body, *(body.get("choices") or [])]:
+        part = part | (part.get("provider_specific_fields") or {})  # Where litellm moves both.
+        if error := part.get("error"):
+            return error
+        if "error" in (part.get("finish_reason"), part.get("native_finish_reason")):
+            return "The reply ended in an error."
+    return None
+
+
+def status_of(error: Any) -> int:
+    """The status that an error would have had, had it not come inside a 200."""
+    if isinstance(error, dict) and isinstance(code := error.get("code"), int):
+        return code
+    return 429 if "rate_limit" in str(error) else 400 if "invalid_" in str(error) else 500
 
 
 def redact(text: str) -> str:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 class Listener(Protocol):
     offline: bool
+    interrupted: bool  # A caller stopped waiting for a reply.
     mode: str  # See `Job.mode`,
     notes: list[dict[str, Any]]  # and `Outcome.notes`.
 
@@ -52,5 +53,11 @@ async def in_thread(work: Callable[[], T]) -> T:
     import anyio.to_thread
 
     async_task.set(anyio.get_current_task().id)
-    # A limiter of its own: calls that wait for a model must not use up the app's threads.
-    return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1))
+    listening = current()
+    try:
+        # A limiter of its own: calls that wait for a model must not use up the app's threads.
+        return await anyio.to_thread.run_sync(work, limiter=anyio.CapacityLimiter(1))
+    except anyio.get_cancelled_exc_class():
+        if listening:
+            listening.interrupted = True
+        raise

@@ -89,6 +89,10 @@ def fault_of(error: Exception, request: Request) -> CallError:
 
 
 def _answer(model: str, response: dict[str, Any]) -> Answer:
+    if error := faults.error_in(response):
+        if (status := faults.status_of(error)) != 429 and faults.is_overflow(str(error)):
+            return Answer("", CONTEXT_OVERFLOW)
+        raise faults.from_status(status, str(error))
     if not response.get("choices"):
         raise Transient(f"{model} sent a response with no reply in it.")
     choice, usage = response["choices"][0], response.get("usage") or {}

@@ -10,20 +10,34 @@ from pytest_promptopt.models.call import Answer, Send
 from pytest_promptopt.models.client import Fetch, Order
 from pytest_promptopt.rollouts.link import CLOSED, Conversation, Letter, Link
 
+STALLED = "Stalled"  # An outcome's exception, and its message:
+STALLED_MESSAGE = (
+    "The test timed out or was cancelled while it waited for a model, so it has no result. "
+    "Raise its timeout, or run it again: replies so far are cached."
+)
+
 
 def fetch_over(link: Link, order: Order, send: Send | None) -> tuple[Answer, bool]:
     """The worker's side. It makes an attempt itself when asked: the app's key stays here."""
     with link.conversation() as talk:
-        letter = talk.ask("fetch", [order, send is not None])
-        while send and letter.kind == "send":
-            try:
-                with intercept.paying():
-                    outcome: tuple[str, Any] = "answer", send()
-            except Exception as error:
-                outcome = "fault", _describe(error)
-            letter = talk.ask(*outcome)
+        try:
+            letter = talk.ask("fetch", [order, send is not None])
+            while send and letter.kind == "send":
+                letter = talk.ask(*_attempt(send))
+        except BaseException:
+            # The main process would wait for the attempt for ever, and hold the request's turn.
+            talk.tell("fault", _describe(CallError(STALLED_MESSAGE)))
+            raise
     _raise_fault(letter)
     return letter.read(tuple[Answer, bool])
+
+
+def _attempt(send: Send) -> tuple[str, Any]:
+    try:
+        with intercept.paying():
+            return "answer", send()
+    except Exception as error:
+        return "fault", _describe(error)
 
 
 def answer(link: Link, letter: Letter, fetch: Fetch) -> None:

@@ -35,7 +35,7 @@ class Link:
         self._sending = threading.Lock()
         self._numbers = itertools.count(1)
         self._open: dict[int, queue.SimpleQueue[Letter]] = {}
-        self._closed = False
+        self.closed = False
 
     def listen(self, on_letter: Callable[[Letter], None]) -> None:
         """Pass on each letter that no open conversation waits for, and CLOSED at the end."""
@@ -51,7 +51,7 @@ class Link:
         """Begin one, or with its number, join one that the other side began."""
         number = number or next(self._numbers)
         inbox = self._open[number] = queue.SimpleQueue()
-        if self._closed:
+        if self.closed:
             inbox.put(CLOSED)
         try:
             yield Conversation(self, number, inbox)
@@ -64,7 +64,7 @@ class Link:
                 letter = Letter(*_decode(line))
                 inbox = self._open.get(letter.number)
                 (inbox.put if inbox else on_letter)(letter)
-        self._closed = True
+        self.closed = True
         for inbox in list(self._open.values()):
             inbox.put(CLOSED)
         on_letter(CLOSED)

@@ -12,17 +12,20 @@ from typing import Any, NamedTuple
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from pytest_promptopt.errors import CALL_ERRORS, PromptoptError
 from pytest_promptopt.models.client import Fetch
 from pytest_promptopt.outcomes import Job, Outcome, function_of
 from pytest_promptopt.rollouts import nodes
+from pytest_promptopt.rollouts.calls import STALLED, STALLED_MESSAGE
 from pytest_promptopt.rollouts.link import CLOSED, Letter, Link
 from pytest_promptopt.rollouts.workers import Child, Worker
 
 # Seconds from which more workers are worth their start.
 SLOW_CALL = 0.03
 SLOW_TEST = 0.3
+LATE_REPLY = 40  # Seconds to wait for a reply that a test gave up on, before its second try.
 HUNG = "Hung"
 DIED = "Died"
 
@@ -55,19 +58,35 @@ class Pool:
         return worker
 
     def run(self, jobs: Sequence[Job], *, alone: bool = False) -> list[Outcome | None]:
-        """After a failed model call no more jobs are started, and the rest come back as None."""
+        """After a failed model call no more jobs are started, and the rest come back as None.
+
+        A job that gives up on a slow reply is tried once more, when that reply has been cached.
+        """
         outcomes: list[Outcome | None] = [None] * len(jobs)
         waiting = deque(enumerate(jobs))
+        stalled: set[int] = set()
+        pause_ends, stopped = 0.0, False
         while waiting or self._running:
-            ready = [worker for worker in self.workers if worker.ready]
+            paused = time.monotonic() < pause_ends and self._awaits_late_reply()
+            ready = [worker for worker in self.workers if worker.ready and not paused]
             for worker in ready[:1] if alone else ready:
                 if waiting and worker not in self._running and not (alone and self._running):
                     self._assign(worker, *waiting.popleft())
-            self._grow(0 if alone else len(waiting))
+            self._grow(0 if alone or paused else len(waiting))
             for number, outcome in self._wait():
+                if outcome.exception == STALLED and number not in stalled:
+                    stalled.add(number)
+                    waiting.appendleft((number, jobs[number]))
+                    pause_ends = time.monotonic() + LATE_REPLY
+                    continue
+                if outcome.exception == STALLED:
+                    message = f"{jobs[number].test}: {outcome.message}"
+                    outcome = replace(outcome, exception="CallError", message=message)
                 outcomes[number] = outcome
                 if outcome.exception in CALL_ERRORS and not jobs[number].stored_only:
-                    waiting.clear()
+                    stopped = True
+            if stopped:
+                waiting.clear()
         return outcomes
 
     def isolate(self) -> None:
@@ -95,6 +114,10 @@ class Pool:
         if self._scratch:
             self._scratch.cleanup()
             self._scratch = None
+
+    def _awaits_late_reply(self) -> bool:
+        idle = {*self.workers, *self._children} - self._running.keys()
+        return any(worker.has_open_calls for worker in idle)
 
     def _post(self, worker: Worker, letter: Letter) -> None:
         self._letters.put((worker, letter))
@@ -125,6 +148,8 @@ class Pool:
                     "start. If conftest.py takes a port or a lock at import, move that into a "
                     f"fixture. Its last output:\n{worker.last_words()}"
                 )
+            if worker.has_open_calls or worker.cut_off:  # As by pytest-timeout's thread method.
+                return self._lose(worker, STALLED, STALLED_MESSAGE)
             return self._lose(worker, DIED, "The test ended the Python process.")
         if letter.kind == "ready":
             worker.ready = True

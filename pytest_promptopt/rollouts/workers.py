@@ -30,6 +30,7 @@ class Worker:
         self.holds_fixtures = False
         self.longest_silence = 0.0  # In its last job,
         self.model_seconds = 0.0  # and how long that job waited for replies.
+        self.cut_off = False  # It ended during a model call.
         self._fetch = fetch
         self._on_letter = on_letter
         self._waiting: set[int] = set()
@@ -39,6 +40,10 @@ class Worker:
     def start_clock(self) -> None:
         self._heard, self.longest_silence = time.monotonic(), 0
         self.model_seconds = 0
+
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self._waiting)
 
     def silence(self) -> float:
         """Seconds that the test has now run for without waiting on a model."""
@@ -66,6 +71,7 @@ class Worker:
     def _answer(self, letter: Letter) -> None:
         calls.answer(self.link, letter, self._timed_fetch)
         self._heard = time.monotonic()
+        self.cut_off = self.link.closed
         self._waiting.discard(letter.number)
 
     def _timed_fetch(self, order: Order, send: Send | None) -> tuple[Answer, bool]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from pytest_promptopt.errors import PromptoptError
+from pytest_promptopt.errors import CallError, PromptoptError
 from pytest_promptopt.outcomes import UNREACHABLE, Outcome, Status
 from pytest_promptopt.rollouts import internals
+from pytest_promptopt.rollouts.calls import STALLED, STALLED_MESSAGE
 from pytest_promptopt.suite import failures
 from pytest_promptopt.suite.inventory import Tracked
 from pytest_promptopt.suite.trace import Trace
@@ -32,7 +33,11 @@ class Attempt:
             return
         name, message = type(error).__name__, failures.message_of(error)
         skips = name in ("Skipped", "SkipTest") or (name == "XFailed" and when != "call")
-        if skips:
+        timed_out = failures.is_timeout(error)
+        if any(trace.was_held_up(timed_out=timed_out) for trace in self._traces()):
+            self._status, self._exception = "error", STALLED
+            self._messages = [STALLED_MESSAGE, message]
+        elif skips:
             if self._status == "passed" and not self.in_call:
                 self._status = "skipped"
         elif failures.is_unreachable(error):
@@ -49,7 +54,9 @@ class Attempt:
         """How it stands so far."""
         traces = self._traces()
         calls = [call for trace in traces for call in trace.calls]
-        if error := next((trace.error for trace in traces if trace.error), None):
+        error = next((trace.error for trace in traces if trace.error), None)
+        # A call that is cut off may break as a result.
+        if error and not (self._exception == STALLED and type(error) is CallError):
             return Outcome("error", message=str(error), calls=calls, exception=type(error).__name__)
         failed = self._status == "failed"
         return Outcome(
@@ -65,7 +72,8 @@ class Attempt:
         )
 
     def has_our_error(self) -> bool:
-        return self._exception == "PromptoptError" or any(trace.error for trace in self._traces())
+        ours = self._exception in ("PromptoptError", STALLED)
+        return ours or any(trace.error for trace in self._traces())
 
     def _traces(self) -> list[Trace]:
         return [*filter(None, map(self.fixture_traces.get, self.test.wide_fixtures)), self.trace]

@@ -60,6 +60,14 @@ def is_unreachable(error: BaseException) -> bool:
     return False
 
 
+def is_timeout(error: BaseException) -> bool:
+    """Python's own, or pytest-timeout's."""
+    return any(
+        isinstance(cause, TimeoutError) or message_of(cause).startswith("Failed: Timeout")
+        for cause in _chain(error)
+    )
+
+
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(10):
         if error is None:

@@ -6,8 +6,9 @@ from typing import Any
 
 import pytest
 
-from pytest_promptopt.errors import CallError, Outage
-from pytest_promptopt.models import keys, prices
+from pytest_promptopt.errors import CallError
+from pytest_promptopt.models import keys
+from pytest_promptopt.models.budget import require_price
 from pytest_promptopt.models.call import Answer, Message, Request
 from pytest_promptopt.models.client import Order
 from pytest_promptopt.models.reply import to_answer, to_reply
@@ -58,9 +59,6 @@ class Provider:
         for name in dict.fromkeys([model, *(() if self.has_user_hooks else self.needed_later)]):
             if not name.startswith("local/"):
                 providers.route(Request(name, [], params, endpoint))
-            if self._settings.max_cost is not None and not prices.is_known(name):
-                raise Outage(
-                    f"The price of {name} is unknown, so --promptopt-max-cost cannot hold. "
-                    "Use --promptopt-max-calls in its place."
-                )
+            if self._settings.max_cost is not None:
+                require_price(name)
         return to_reply(providers.complete(Request(model, messages, params, endpoint)))

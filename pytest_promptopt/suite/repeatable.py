@@ -26,6 +26,8 @@ def unrepeatable(run: Acceptance) -> str | None:
     jobs = [Job(test, leader.tracer.job.texts, stored_only=True) for test in calls]
     for test, again in zip(calls, leader.runner.pool.run(jobs, alone=True), strict=True):
         if again and (missed := next((call for call in again.calls if not call.answer), None)):
+            if any(call.key == missed.key for call in calls[test]):
+                return f"{test} does not wait for a reply that it asks for. Raise its timeout."
             if not (pair := _first_difference(calls[test], missed, keys)):
                 return f"{test} makes other calls from run to run. Make it send the same ones."
             spots[test] = volatile.difference(*pair)

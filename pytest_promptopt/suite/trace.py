@@ -1,13 +1,14 @@
 """Everything that one run of one test asks of models, and says about their replies."""
 
 import threading
+import time
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from pytest_promptopt.errors import BadReply, CallError, PromptoptError
+from pytest_promptopt.errors import BadReply, CallError, NotStored, PromptoptError
 from pytest_promptopt.models import intercept, keys
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Answer, Call, Request, Send
 from pytest_promptopt.models.client import Fetch, Order
@@ -36,6 +37,9 @@ class Trace:
     notes: list[dict[str, Any]] = field(default_factory=list)
     feedback: list[str] = field(default_factory=list)
     error: PromptoptError | None = None
+    interrupted: bool = False
+    _began: float = field(default_factory=time.monotonic)
+    _waits: dict[str, float | None] = field(default_factory=dict)  # Seconds, by key of a paid call.
     _scores: list[float] = field(default_factory=list)
     _calls: list[Call] = field(default_factory=list)
     _sent: dict[str, int] = field(default_factory=dict)
@@ -70,7 +74,7 @@ class Trace:
             if key in job.forced:
                 answer, recorded = Answer(job.forced[key]), False
             else:
-                answer, recorded = self.fetch(Order(request, key, job.test, job.stored_only), send)
+                answer, recorded = self._fetch(Order(request, key, job.test), send)
         except CallError as error:
             self.error = self.error or error
             raise error from None
@@ -78,6 +82,30 @@ class Trace:
         if answer.finish_reason == CONTEXT_OVERFLOW:
             raise BadReply(f"The request is too long for {request.model}.")
         return answer
+
+    def _fetch(self, order: Order, send: Send | None) -> tuple[Answer, bool]:
+        """Looks for a stored reply first, to know whether the test is waiting for a provider."""
+        __tracebackhide__ = True
+        try:
+            return self.fetch(replace(order, stored_only=True), send)
+        except NotStored:
+            if self.job.stored_only:
+                raise
+        started, self._waits[order.key] = time.monotonic(), None
+        try:
+            return self.fetch(order, send)
+        except BaseException as error:
+            self.interrupted |= not isinstance(error, CallError)
+            raise
+        finally:
+            self._waits[order.key] = time.monotonic() - started
+
+    def was_held_up(self, *, timed_out: bool) -> bool:
+        """Whether a provider's slowness may be why the test did not pass."""
+        waits = list(self._waits.values())
+        # A timeout may also land just after the reply, as when a thread pool is joined.
+        mostly_waited = sum(filter(None, waits)) > (time.monotonic() - self._began) / 2
+        return bool(waits) and (self.interrupted or None in waits or (timed_out and mostly_waited))
 
     def fail(self, message: str) -> None:
         self.error = self.error or PromptoptError(message)

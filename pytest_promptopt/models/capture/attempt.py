@@ -11,7 +11,7 @@ from pytest_promptopt.errors import CallError, Transient
 from pytest_promptopt.models.call import CONTEXT_OVERFLOW, Answer
 from pytest_promptopt.models.capture import keys, traffic
 from pytest_promptopt.models.capture.wire import Api, Json, Stream, parse_events
-from pytest_promptopt.models.faults import from_status, is_overflow
+from pytest_promptopt.models.faults import error_in, from_status, is_overflow, status_of
 from pytest_promptopt.models.recordings import ACCEPT
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
@@ -35,8 +35,8 @@ class Attempt:
             return self._fault(response.status_code, response.text, response)
         try:
             body = self._body(response)
-            if error := body.get("error"):
-                return self._fault(_status(error), msgspec.json.encode(error).decode(), response)
+            if error := error_in(body):
+                return self._fault(status_of(error), msgspec.json.encode(error).decode(), response)
             return self._answer(body)
         except MALFORMED:
             raise Transient(self._about(f"sent no readable reply: {response.text[:200]}")) from None
@@ -62,8 +62,8 @@ class Attempt:
             return msgspec.json.decode(response.content)
         events = parse_events(response.content)
         for event in events:
-            if event.get("error") or event.get("type") == "error":
-                return {"error": event.get("error") or event}
+            if (error := error_in(event)) or event.get("type") == "error":
+                return {"error": error or event}
         if body := self.stream.fold(events):
             return body
         raise Transient(self._about("cut its reply off before the end."))
@@ -106,13 +106,6 @@ class Attempt:
 def stored_body(answer: Answer) -> Json:
     body: Json = answer.extra["body"]
     return _swap(body, _TEXT, answer.text) if len(answer.text) > _WORTH_A_STAND_IN else body
-
-
-def _status(error: Any) -> int:
-    """The status that an error would have had, had it not come inside a 200."""
-    if isinstance(error, dict) and isinstance(code := error.get("code"), int):
-        return code
-    return 429 if "rate_limit" in str(error) else 400 if "invalid_" in str(error) else 500
 
 
 def _swap(value: Any, old: object, new: object) -> Any:
