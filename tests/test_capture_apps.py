@@ -7,6 +7,7 @@ from pathlib import Path
 
 # pytester forgets what a run imports: these are slow to import again, and numpy cannot be.
 import anthropic.resources  # noqa: F401
+import httpcore2  # noqa: F401  # httpx2 keeps the exception classes that it saw first.
 import numpy  # noqa: F401
 import openai.resources  # noqa: F401
 import pytest
