@@ -52,7 +52,7 @@ def kinds_of_call(url, loop):
     def messages(text, **params):
         asked = [{"role": "user", "content": text}]
         return claude.messages.create(
-            model="m", max_tokens=200, system=SYSTEM, messages=asked, **params
+            model="claude-sonnet-4-5", max_tokens=200, system=SYSTEM, messages=asked, **params
         )
 
     return {
@@ -63,7 +63,9 @@ def kinds_of_call(url, loop):
         "Responses, streamed": lambda text: list(responses(text, stream=True)),
         "Anthropic": messages,
         "Anthropic, streamed": lambda text: list(messages(text, stream=True)),
-        "embedding": lambda text: gpt.embeddings.create(model="e", input=text, dimensions=1536),
+        "embedding": lambda text: gpt.embeddings.create(
+            model="text-embedding-3-small", input=text, dimensions=1536
+        ),
     }
 
 
