@@ -69,12 +69,11 @@ DSPY = f"""
 import json, sys, dspy
 
 dspy.configure_cache(disk_cache_dir="dspy-cache")
-lm = dspy.LM("openai/task", api_base=sys.argv[1], api_key="none")
+lm = dspy.LM("openai/task", api_base=sys.argv[1], api_key="none", model_type="chat")
 
 class Route(dspy.Module):
     def forward(self, ticket):
-        turns = [("system", {SEED_PROMPT!r}), ("user", ticket)]
-        return lm(messages=[{{"role": role, "content": text}} for role, text in turns])[0]
+        return lm({SEED_PROMPT!r} + "\\n" + ticket)[0]
 
 cases = json.load(open("cases.json")).items()
 rows = [dspy.Example(ticket=t, queue=q).with_inputs("ticket") for t, q in cases]
