@@ -23,7 +23,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     mode: str = ""  # For a way of answering, which reads it from the listener.
 
 
-class Outcome(Struct, frozen=True, omit_defaults=True):
+class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     """`message` and `feedback` never vary with verbosity, colour, addresses or paths."""
 
     status: Status

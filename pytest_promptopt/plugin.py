@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pytest_promptopt.models.judge import Judgement
     from pytest_promptopt.models.llm import LLM
     from pytest_promptopt.suite.trace import Trace
-    from pytest_promptopt.suite.tracer import Tracer
 
 _SKIPS_TESTS = pytest.StashKey[bool]()
 
@@ -115,29 +114,30 @@ def pytest_promptopt_optimizers() -> Mapping[str, Any]:
     return BUILT_IN
 
 
-def _trace(request: pytest.FixtureRequest) -> "Trace":
-    tracer: Tracer | None = request.config.pluginmanager.get_plugin("promptopt-tracer")
-    if tracer is None:
-        pytest.fail(f"List `{request.fixturename}` among the test's arguments.", pytrace=False)
-    return tracer.trace_of(request.node)
+def _trace(fixture: str) -> "Trace":
+    from pytest_promptopt.suite.tracer import ACTIVE
+
+    if not ACTIVE:
+        pytest.fail(f"List `{fixture}` among the test's arguments.", pytrace=False)
+    return ACTIVE[-1].trace()
 
 
 @pytest.fixture
 @internals.ours
-def llm(request: pytest.FixtureRequest) -> "LLM":
+def llm() -> "LLM":
     """Call the model: llm(text_or_messages, system=, model=, schema=, tools=, **params)."""
-    return _trace(request).llm
+    return _trace("llm").llm
 
 
 @pytest.fixture
 @internals.ours
-def judge(request: pytest.FixtureRequest) -> Callable[[object, str], "Judgement"]:
+def judge() -> Callable[[object, str], "Judgement"]:
     """Ask a model whether an output meets a criterion: assert judge(output, criterion)."""
-    return _trace(request).judge
+    return _trace("judge").judge
 
 
 @pytest.fixture
 @internals.ours
-def feedback(request: pytest.FixtureRequest) -> Callable[..., None]:
+def feedback() -> Callable[..., None]:
     """Tell the rewriting model more: feedback(text, score=None), with a score from 0 to 1."""
-    return _trace(request).give_feedback
+    return _trace("feedback").give_feedback

@@ -12,7 +12,7 @@ NO_MODEL = "default"  # What a hook is given when no model is configured.
 CONTEXT_OVERFLOW = "context_overflow"  # The finish reason of a request too long for the model.
 
 
-class Request(Struct, frozen=True, omit_defaults=True):
+class Request(Struct, frozen=True, omit_defaults=True, gc=False):
     """All that decides a reply. `purpose` only labels it."""
 
     model: str
@@ -22,7 +22,7 @@ class Request(Struct, frozen=True, omit_defaults=True):
     purpose: Purpose = "task"
 
 
-class Answer(Struct, frozen=True, omit_defaults=True):
+class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
     """A reply as it is cached and recorded."""
 
     text: str
@@ -39,7 +39,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 Send = Callable[[], Answer]
 
 
-class Call(Struct, frozen=True, omit_defaults=True):
+class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """One step of a test's trace. A call that got no reply has no `answer`."""
 
     request: Request

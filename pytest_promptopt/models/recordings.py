@@ -20,7 +20,7 @@ class Damaged(PromptoptError):
     """A snapshot that does not read, and that accepting repairs."""
 
 
-class Recorded(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Recorded(Struct, frozen=True, omit_defaults=True, kw_only=True, gc=False):
     test: str = ""  # The test's name within its file; empty in a recording of a whole run.
     step: int = 0
     purpose: Purpose = "task"

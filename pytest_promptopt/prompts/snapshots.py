@@ -21,7 +21,7 @@ ATTRIBUTES = f"{CALLS} linguist-generated gitlab-generated merge=union\n{RESULTS
 _WINDOWS_DEVICE = re.compile(r"(?i)con|prn|aux|nul|(com|lpt)\d")  # No file may have these names.
 
 
-class Result(Struct, frozen=True, omit_defaults=True):
+class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """How one test did when it was accepted."""
 
     result: Literal["passed", "failed"]

@@ -9,7 +9,7 @@ from pytest_promptopt.search.interface import Comparison, SearchResult, Verdict
 Status = Literal["passed", "failed", "error"]
 
 
-class Side(Struct, frozen=True):
+class Side(Struct, frozen=True, gc=False):
     """How a test did, before or after the change."""
 
     status: Status
@@ -26,7 +26,7 @@ class Side(Struct, frozen=True):
 Change = Literal["fixed", "broken", "same", "known", "new", "removed", "flaky", "stale", "error"]
 
 
-class TestChange(Struct, frozen=True):
+class TestChange(Struct, frozen=True, gc=False):
     id: str
     change: Change
     old: Side | None

@@ -93,14 +93,15 @@ def _fixture(declaration: Declaration) -> Any:
     declaration.owner = Path(caller.f_globals["__file__"]).absolute()
     declaration.scope = caller.f_locals
 
-    def in_module(request: pytest.FixtureRequest) -> Any:
+    def in_module() -> Any:
         """A prompt under test."""
-        tracer: Any = request.config.pluginmanager.get_plugin("promptopt-tracer")
-        return tracer.prompt_for(request.node, declaration) if tracer else None
+        from pytest_promptopt.suite.tracer import ACTIVE
 
-    def in_class(self: object, request: pytest.FixtureRequest) -> Any:
+        return ACTIVE[-1].prompt_for(declaration) if ACTIVE else None
+
+    def in_class(self: object) -> Any:
         """A prompt under test."""
-        return in_module(request)
+        return in_module()
 
     function: Any = in_class if "__qualname__" in caller.f_locals else in_module
     declaration.fixture = pytest.fixture(internals.ours(function, declaration))

@@ -24,7 +24,7 @@ IS_ERROR = "promptopt_error"  # Attributes of reports, which xdist carries along
 CHECKED = "promptopt_checked"
 
 
-class Checked(Struct, frozen=True):
+class Checked(Struct, frozen=True, gc=False):
     """A test of the ordinary run, once it has been torn down."""
 
     test: str

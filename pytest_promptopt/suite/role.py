@@ -15,7 +15,7 @@ from pytest_promptopt.suite.accepted import Accepted
 from pytest_promptopt.suite.gate import Gate
 from pytest_promptopt.suite.inventory import Inventory
 from pytest_promptopt.suite.settings import read_settings
-from pytest_promptopt.suite.tracer import Tracer
+from pytest_promptopt.suite.tracer import ACTIVE, Tracer
 
 
 class Brief(Struct):
@@ -35,6 +35,8 @@ class Role(ABC):
         self.tracer = Tracer(self.settings, self.inventory, self.accepted, self.fetch)
         self.runs_tests = False
         self.config.pluginmanager.register(self.tracer, "promptopt-tracer")
+        ACTIVE.append(self.tracer)
+        cleanup.callback(ACTIVE.pop)
         cleanup.callback(capture.install())
         cleanup.callback(self.tracer.end)
 

@@ -21,8 +21,13 @@ from pytest_promptopt.suite.inventory import Inventory, LivePrompt, Tracked
 from pytest_promptopt.suite.settings import Settings
 from pytest_promptopt.suite.trace import Trace
 
+# Our fixtures find the tracer here. Asking pytest for `request` is slow, and every test would.
+ACTIVE: list["Tracer"] = []
+
 
 class Tracer:
+    _item: pytest.Item  # The test under way.
+
     def __init__(
         self, settings: Settings, inventory: Inventory, accepted: Accepted, fetch: Fetch
     ) -> None:
@@ -42,11 +47,11 @@ class Tracer:
     def text_of(self, prompt: LivePrompt) -> str:
         return self.job.texts.get(prompt.id, prompt.source.text)
 
-    def trace_of(self, item: pytest.Item) -> Trace:
-        return self._attempt_of(item).trace
+    def trace(self) -> Trace:
+        return self._attempt().trace
 
-    def prompt_for(self, item: pytest.Item, declaration: Declaration) -> Prompt:
-        attempt, prompt = self._attempt_of(item), self._inventory.open(declaration)
+    def prompt_for(self, declaration: Declaration) -> Prompt:
+        attempt, prompt = self._attempt(), self._inventory.open(declaration)
         if prompt not in attempt.test.prompts:
             attempt.test.prompts.append(prompt)
             self._expose(attempt, prompt)
@@ -62,6 +67,7 @@ class Tracer:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
         self.end()
+        self._item = item
         if test := self._inventory.by_item.get(item):
             self._begin(test)
         return (yield)
@@ -97,9 +103,9 @@ class Tracer:
             if answers and answers[-1]:
                 self.attempt.expected = failures.expected_reply(left, right, answers[-1].text)
 
-    def _attempt_of(self, item: pytest.Item) -> Attempt:
+    def _attempt(self) -> Attempt:
         """A test may also ask for a fixture as it runs."""
-        return self.attempt or self._begin(self._inventory.track(item, []))
+        return self.attempt or self._begin(self._inventory.track(self._item, []))
 
     def _begin(self, test: Tracked) -> Attempt:
         trace = intercept.listener = self._new_trace(test, self.job.sample)
