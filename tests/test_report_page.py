@@ -102,7 +102,7 @@ def test_replies_are_side_by_side_and_fit_a_phone_in_light_and_dark(visit):
 
 
 def test_a_run_with_no_tests_has_a_page(visit):
-    assert visit(Summary(kind="gate", ok=True)).inner_text("h1") == "The gate passed"
+    assert visit(Summary(kind="gate", ok=True)).inner_text("h1") == "The gate ran no test"
 
 
 @settings(derandomize=True, deadline=None)
