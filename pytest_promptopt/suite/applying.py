@@ -75,13 +75,12 @@ def pending(root: Path, inventory: Inventory) -> list[Proposal]:
     return found
 
 
-def half_applied(leader: "Leader") -> list[Proposal]:
-    """The saved proposals, if a run was stopped after it wrote one of them to its source."""
+def half_applied(leader: "Leader") -> bool:
+    """Whether a run was stopped after it wrote a saved proposal to its source."""
     root, prompts = leader.config.rootpath, leader.inventory.prompts
-    begun = (
+    return any(
         p.prompt in prompts and prompts[p.prompt].source.text == p.new for p in proposals.load(root)
     )
-    return pending(root, leader.inventory) if any(begun) else []
 
 
 def compare_unaccepted(leader: "Leader", results: Results) -> None:

@@ -101,12 +101,13 @@ class Leader(Role):
         if settings.optimizer or settings.apply:
             from pytest_promptopt.suite import applying, optimize
 
-            found = (settings.apply and applying.half_applied(self)) or None
-            if settings.optimizer and not found:
+            if settings.apply and (not settings.optimizer or applying.half_applied(self)):
+                found = applying.pending(self.config.rootpath, self.inventory)
+            else:
                 found = optimize.search(self)
-            if not (settings.apply and found != []):
+            if not (settings.apply and found):
                 return self._tell_nodes("stop")
-            self.proposals = found or applying.pending(self.config.rootpath, self.inventory)
+            self.proposals = found
             self.runner.pool.close()
         traded = frozenset(test for proposal in self.proposals for test in proposal.traded)
         return self._run(Brief({p.prompt: p.new for p in self.proposals}, traded))
